@@ -1,0 +1,1 @@
+"""Federated learning and model exchange that an auditor can recompute, bit for bit."""

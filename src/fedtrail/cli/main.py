@@ -1,0 +1,53 @@
+"""The `fedtrail` program. Commands import the library when they run, so that help is quick."""
+
+import importlib
+import logging
+import pkgutil
+import signal
+import sys
+
+import typer
+
+import fedtrail.cli
+from fedtrail.cli.terminal import note
+from fedtrail.errors import FedtrailError
+
+app = typer.Typer(
+    help="Train and exchange models so that an auditor can recompute them, bit for bit.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for found in pkgutil.iter_modules(fedtrail.cli.__path__):
+    if found.name != "main":
+        module = importlib.import_module(f"fedtrail.cli.{found.name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app)
+
+
+@app.callback()
+def _root() -> None:
+    pass
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def main() -> None:
+    """Run one command, and turn a user's mistake into a message and an exit status."""
+    log = logging.getLogger("fedtrail")
+    log.addHandler(_Progress())
+    log.setLevel(logging.INFO)
+    # Unwinding, as on Ctrl-C, stops the services and removes drafts.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except FedtrailError as error:
+        note(f"fedtrail: {error}")
+        sys.exit(error.exit_status)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        note(f"fedtrail: {place}{error.strerror or error}")
+        sys.exit(2 if isinstance(error, FileNotFoundError | IsADirectoryError) else 1)

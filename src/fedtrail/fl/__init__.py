@@ -1,0 +1,1 @@
+"""Screening and fusion rules, which need no torch, and local training."""

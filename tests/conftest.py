@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Keep every test away from the developer's own state."""
+    monkeypatch.setenv("FEDTRAIL_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("FEDTRAIL_PASSWORD", "test")
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real trajectories."""
+    if not os.environ.get("FEDTRAIL_DATA"):
+        pytest.skip("FEDTRAIL_DATA does not name a folder of real trajectories")
+    return Path(os.environ["FEDTRAIL_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the real program; `status` is the exit status that it must have."""
+
+    def run(*arguments, status=0, home=None, cwd=None):
+        done = subprocess.run(
+            [sys.executable, "-m", "fedtrail", *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            timeout=400,
+            cwd=cwd,
+            env=os.environ | ({"FEDTRAIL_HOME": str(home)} if home else {}),
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
