@@ -7,6 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+@dataclass(frozen=True)
+class Clock:
+    """How a file wrote its times, so that results can write them the same way."""
+
+    per_second: float | None = 1.0  # A number's steps in a second; None for calendar times.
+    zone: str | None = None  # The zone in which calendar times are shown; None if they had none.
+
+
 @dataclass(frozen=True, eq=False)
 class Tracks:
     """Tracks stored end to end: track i owns the points `offsets[i]:offsets[i + 1]`."""
@@ -19,6 +27,7 @@ class Tracks:
     labels: NDArray[np.str_] | None = None  # one a point, from the file's `label` column
     origin: tuple[float, float] | None = None  # longitude, latitude of (0, 0), if read as degrees
     recordings: NDArray[np.int64] | None = None  # one a track; only equal ones shared a road
+    clock: Clock = Clock()
 
     def __len__(self) -> int:
         return len(self.ids)
