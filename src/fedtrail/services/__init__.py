@@ -1,0 +1,1 @@
+"""Install, start and stop a local chain and Kubo."""

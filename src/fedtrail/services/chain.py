@@ -1,0 +1,106 @@
+"""A local development chain: Anvil or Ganache, on the shanghai rules, mining on demand."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fedtrail.errors import FedtrailError, InputError
+from fedtrail.services import programs
+from fedtrail.services.processes import (
+    LOG_NAME,
+    LOOPBACK,
+    Launch,
+    await_ready,
+    guarded,
+    listening_port,
+    scratch_folder,
+)
+
+BLOCK_GAS_LIMIT = 30_000_000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ChainNode:
+    """A chain that takes JSON-RPC over HTTP at `url`, and over WebSocket on the same port."""
+
+    url: str
+    program: str
+    pid: int
+
+
+@contextmanager
+def throwaway_chain(program: Literal["anvil", "ganache"] | None = None) -> Iterator[ChainNode]:
+    """Run an empty chain on a free loopback port until the block, or this process, ends.
+
+    Without a `program` it is Anvil, or Ganache where Anvil cannot run. Either has unlocked,
+    funded accounts (`eth_accounts`).
+    """
+    if program not in ("anvil", "ganache", None):
+        raise InputError(f"There is no chain program {program!r}. Choose anvil or ganache.")
+    with ExitStack() as stack:
+        try:
+            node = stack.enter_context(_throwaway(program or "anvil"))
+        except FedtrailError as error:
+            if program:
+                raise
+            log.warning("Using Ganache, which is slower. %s", error)
+            node = stack.enter_context(_throwaway("ganache"))
+        yield node
+
+
+@contextmanager
+def _throwaway(program: str) -> Iterator[ChainNode]:
+    with scratch_folder(program) as folder:
+        # The system picks the port as the service binds it, so nobody can take it first.
+        launch = _anvil_launch() if program == "anvil" else ganache_launch(folder, LOOPBACK, 0)
+        with guarded(launch, folder) as process:
+            port = await_ready(
+                launch.name,
+                process,
+                folder,
+                lambda: listening_port(process) if program == "anvil" else ganache_port(folder),
+            )
+            yield ChainNode(f"http://{LOOPBACK}:{port}", program, process.pid)
+
+
+def _anvil_launch() -> Launch:
+    command = [
+        str(programs.anvil()),
+        f"--host={LOOPBACK}",
+        "--port=0",
+        "--hardfork=shanghai",
+        f"--gas-limit={BLOCK_GAS_LIMIT}",
+        "--prune-history",  # Drops old states, which fill the disk; blocks and logs stay.
+        "--no-cors",
+        "--quiet",
+    ]
+    return Launch("Anvil", command, os.environ)
+
+
+def ganache_launch(folder: Path, host: str, port: int) -> Launch:
+    """How to run Ganache with its database in `folder`."""
+    options = {
+        "database": {"dbPath": str(folder / "database")},
+        "chain": {"hardfork": "shanghai"},
+        "miner": {"blockGasLimit": BLOCK_GAS_LIMIT},
+        "wallet": {"deterministic": True},  # The funded accounts stay the same after a restart.
+        "logging": {"quiet": True},
+    }
+    core = programs.ganache().with_name("core.js")
+    script = Path(__file__).with_name("ganache.js")
+    command = [programs.node(), script, core, host, port, json.dumps(options)]
+    return Launch("Ganache", list(map(str, command)), os.environ)
+
+
+def ganache_port(folder: Path) -> int | None:
+    """The port of the Ganache that logs to `folder`, once it has opened its database."""
+    ready = re.search(rb"Ganache is ready on port (\d+)\n", (folder / LOG_NAME).read_bytes())
+    return int(ready[1]) if ready else None

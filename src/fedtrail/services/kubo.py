@@ -1,0 +1,118 @@
+"""A private Kubo node: it contacts only the peers that it is given, and its RPC needs a token."""
+
+import json
+import os
+import secrets
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fedtrail.errors import FedtrailError
+from fedtrail.services import programs
+from fedtrail.services.processes import (
+    LOG_NAME,
+    LOOPBACK,
+    START_LIMIT_S,
+    Launch,
+    await_ready,
+    cause,
+    guarded,
+    scratch_folder,
+)
+
+
+@dataclass(frozen=True)
+class KuboNode:
+    """A node whose RPC at `url` + `/api/v0/…` needs the header `Authorization: Bearer token`."""
+
+    url: str
+    token: str = field(repr=False)
+    pid: int
+
+
+@contextmanager
+def throwaway_kubo(swarm_key: str | None = None) -> Iterator[KuboNode]:
+    """Run an empty node on a free loopback port until the block, or this process, ends.
+
+    With a `swarm_key` it accepts peers that hold the same key, on loopback. Without one it is
+    offline, and a request for content that it lacks fails at once.
+    """
+    token = secrets.token_hex(32)
+    with scratch_folder("kubo") as folder:
+        repo = folder / "repo"
+        create_repo(repo)
+        config = json.loads((repo / "config").read_bytes())
+        swarm = [f"/ip4/{LOOPBACK}/tcp/0"] if swarm_key else []
+        config |= private_settings(f"/ip4/{LOOPBACK}/tcp/0", token, swarm)
+        (repo / "config").write_text(json.dumps(config))
+        if swarm_key:
+            (repo / "swarm.key").write_text(swarm_key)
+        with guarded(kubo_launch(repo, online=bool(swarm_key)), folder) as process:
+            port = await_ready("Kubo", process, folder, lambda: rpc_port(folder))
+            yield KuboNode(f"http://{LOOPBACK}:{port}", token, process.pid)
+
+
+def create_repo(repo: Path) -> None:
+    done = subprocess.run(
+        [programs.kubo(), "init", "--empty-repo"],
+        env=_environment(repo),
+        capture_output=True,
+        text=True,
+        timeout=START_LIMIT_S,
+    )
+    if done.returncode:
+        raise FedtrailError(f"Kubo could not create {repo}: {cause(done.stderr)}")
+
+
+def private_settings(rpc: str, token: str, swarm: list[str]) -> dict[str, Any]:
+    off = {"Enabled": False}
+    return {
+        "Addresses": {"API": rpc, "Gateway": [], "Swarm": swarm},
+        "API": {
+            "Authorizations": {
+                "fedtrail": {"AuthSecret": f"bearer:{token}", "AllowedPaths": ["/api/v0"]}
+            }
+        },
+        "Bootstrap": [],
+        "Routing": {"Type": "none"},
+        "AutoConf": off,
+        "AutoTLS": off,
+        "AutoNAT": {"ServiceMode": "disabled"},
+        "Discovery": {"MDNS": off},
+        "DNS": {"Resolvers": {}},
+        "Ipns": {"DelegatedPublishers": []},
+        "Provide": off,
+        "HTTPRetrieval": off,
+        "Plugins": {"Plugins": {"telemetry": {"Disabled": True}}},
+        "Swarm": {
+            "DisableNatPortMap": True,
+            "DisableBandwidthMetrics": True,
+            "EnableHolePunching": False,
+            "RelayClient": off,
+            "RelayService": off,
+            "Transports": {
+                "Network": dict.fromkeys(
+                    ["QUIC", "Relay", "WebRTCDirect", "WebTransport", "Websocket"], False
+                )
+            },
+        },
+    }
+
+
+def kubo_launch(repo: Path, *, online: bool) -> Launch:
+    command = [str(programs.kubo()), "daemon", "--migrate=false"]
+    return Launch("Kubo", command if online else [*command, "--offline"], _environment(repo))
+
+
+def rpc_port(folder: Path) -> int | None:
+    if b"Daemon is ready" not in (folder / LOG_NAME).read_bytes():
+        return None
+    return int((folder / "repo" / "api").read_text().rpartition("/")[2])
+
+
+def _environment(repo: Path) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("IPFS_", "OTEL_"))}
+    return inherited | {"IPFS_PATH": str(repo), "IPFS_TELEMETRY": "off"}
