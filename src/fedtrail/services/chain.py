@@ -2,13 +2,14 @@
 
 import json
 import logging
-import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+import httpx
 
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.services import programs
@@ -17,6 +18,7 @@ from fedtrail.services.processes import (
     LOOPBACK,
     Launch,
     await_ready,
+    environment,
     guarded,
     listening_port,
     scratch_folder,
@@ -60,7 +62,7 @@ def throwaway_chain(program: Literal["anvil", "ganache"] | None = None) -> Itera
 def _throwaway(program: str) -> Iterator[ChainNode]:
     with scratch_folder(program) as folder:
         # The system picks the port as the service binds it, so nobody can take it first.
-        launch = _anvil_launch() if program == "anvil" else ganache_launch(folder, LOOPBACK, 0)
+        launch = _anvil_launch() if program == "anvil" else ganache_launch(LOOPBACK, 0, sync=False)
         with guarded(launch, folder) as process:
             port = await_ready(
                 launch.name,
@@ -82,22 +84,39 @@ def _anvil_launch() -> Launch:
         "--no-cors",
         "--quiet",
     ]
-    return Launch("Anvil", command, os.environ)
+    return Launch("Anvil", command, environment())
 
 
-def ganache_launch(folder: Path, host: str, port: int) -> Launch:
-    """How to run Ganache with its database in `folder`."""
+def ganache_launch(host: str, port: int, *, sync: bool) -> Launch:
+    """How to run Ganache with its database in its working folder, synced to disk or not."""
     options = {
-        "database": {"dbPath": str(folder / "database")},
-        "chain": {"hardfork": "shanghai"},
+        "database": {"dbPath": "database"},
+        "chain": {"hardfork": "shanghai", "chainId": 1337, "networkId": 1337},
         "miner": {"blockGasLimit": BLOCK_GAS_LIMIT},
         "wallet": {"deterministic": True},  # The funded accounts stay the same after a restart.
         "logging": {"quiet": True},
     }
     core = programs.ganache().with_name("core.js")
     script = Path(__file__).with_name("ganache.js")
-    command = [programs.node(), script, core, host, port, json.dumps(options)]
-    return Launch("Ganache", list(map(str, command)), os.environ)
+    command = [
+        programs.node(),
+        script,
+        core,
+        host,
+        port,
+        "sync" if sync else "nosync",
+        json.dumps(options),
+    ]
+    return Launch("Ganache", list(map(str, command)), environment())
+
+
+def answers(node: ChainNode) -> bool:
+    """Whether the chain answers JSON-RPC."""
+    request = {"jsonrpc": "2.0", "id": 1, "method": "eth_blockNumber", "params": []}
+    try:
+        return httpx.post(node.url, json=request, timeout=3, trust_env=False).is_success
+    except httpx.HTTPError:
+        return False
 
 
 def ganache_port(folder: Path) -> int | None:

@@ -1,16 +1,39 @@
-// Runs Ganache: node ganache.js CORE HOST PORT OPTIONS. Its own command line refuses port 0.
-const [core, host, port, options] = process.argv.slice(2);
+// Runs Ganache: node ganache.js CORE HOST PORT sync|nosync OPTIONS
+// Its own command line refuses port 0, serves any web page, and never syncs its database.
+const http = require("http");
+const [core, host, port, durability, options] = process.argv.slice(2);
+const load = require("module").createRequire(core);
 
 function fail(error) {
   console.error(`Error: ${error.message}`);
   process.exit(1);
 }
 
-process.on("uncaughtException", fail);
-const server = require(core).server(JSON.parse(options));
-server.listen(Number(port), host).then(() => {
-  for (const signal of ["SIGINT", "SIGTERM"]) {
-    process.once(signal, () => server.close().then(() => process.exit(0)));
+// Any caller can rewrite storage, and a web page can call loopback. Browsers always send Origin.
+process.env.UWS_USE_FALLBACK = "true"; // Node's HTTP server, on every version of Node.
+const emit = http.Server.prototype.emit;
+http.Server.prototype.emit = function (event, request, ...rest) {
+  if (event === "listening") this.keepAliveTimeout = 0; // Closing would race with a client's call.
+  if ((event === "request" || event === "upgrade") && "origin" in request.headers) {
+    request.socket.end("HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+    return true;
   }
+  return emit.call(this, event, request, ...rest);
+};
+
+// A block is one batch, written after its state and before its transaction is acknowledged.
+if (durability === "sync") {
+  const batch = load("leveldown/chained-batch").prototype;
+  const write = batch._write;
+  batch._write = function (settings, done) {
+    write.call(this, { ...settings, sync: true }, done);
+  };
+}
+
+process.on("uncaughtException", fail);
+const server = load(core).server(JSON.parse(options));
+server.listen(Number(port), host).then(() => {
+  // All that was acknowledged is written, and a clean close would wait for idle clients.
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(0));
   console.log(`Ganache is ready on port ${server.address().port}`);
 }, fail);

@@ -1,7 +1,6 @@
 """A private Kubo node: it contacts only the peers that it is given, and its RPC needs a token."""
 
 import json
-import os
 import secrets
 import subprocess
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from fedtrail.services.processes import (
     Launch,
     await_ready,
     cause,
+    environment,
     guarded,
     scratch_folder,
 )
@@ -45,8 +45,8 @@ def throwaway_kubo(swarm_key: str | None = None) -> Iterator[KuboNode]:
         repo = folder / "repo"
         create_repo(repo)
         config = json.loads((repo / "config").read_bytes())
-        swarm = [f"/ip4/{LOOPBACK}/tcp/0"] if swarm_key else []
-        config |= private_settings(f"/ip4/{LOOPBACK}/tcp/0", token, swarm)
+        any_port = multiaddr(LOOPBACK, 0)
+        config |= private_settings(any_port, token, any_port if swarm_key else None)
         (repo / "config").write_text(json.dumps(config))
         if swarm_key:
             (repo / "swarm.key").write_text(swarm_key)
@@ -56,6 +56,7 @@ def throwaway_kubo(swarm_key: str | None = None) -> Iterator[KuboNode]:
 
 
 def create_repo(repo: Path) -> None:
+    """Make an empty repository with a new identity."""
     done = subprocess.run(
         [programs.kubo(), "init", "--empty-repo"],
         env=_environment(repo),
@@ -67,10 +68,16 @@ def create_repo(repo: Path) -> None:
         raise FedtrailError(f"Kubo could not create {repo}: {cause(done.stderr)}")
 
 
-def private_settings(rpc: str, token: str, swarm: list[str]) -> dict[str, Any]:
+def multiaddr(host: str, port: int) -> str:
+    """An IP address and TCP port, as Kubo writes them."""
+    return f"/ip{6 if ':' in host else 4}/{host}/tcp/{port}"
+
+
+def private_settings(rpc: str, token: str, swarm: str | None) -> dict[str, Any]:
+    """The sections of Kubo's configuration that keep it off the public network."""
     off = {"Enabled": False}
     return {
-        "Addresses": {"API": rpc, "Gateway": [], "Swarm": swarm},
+        "Addresses": {"API": rpc, "Gateway": [], "Swarm": [swarm] if swarm else []},
         "API": {
             "Authorizations": {
                 "fedtrail": {"AuthSecret": f"bearer:{token}", "AllowedPaths": ["/api/v0"]}
@@ -86,6 +93,12 @@ def private_settings(rpc: str, token: str, swarm: list[str]) -> dict[str, Any]:
         "Ipns": {"DelegatedPublishers": []},
         "Provide": off,
         "HTTPRetrieval": off,
+        "Internal": {
+            # With no routing, asking every peer is the only way to find content.
+            "Bitswap": {"BroadcastControl": {"Enable": False}},
+            # How soon a peer that dialled us is remembered, so that we dial it after a restart.
+            "BackupBootstrapInterval": "2s",
+        },
         "Plugins": {"Plugins": {"telemetry": {"Disabled": True}}},
         "Swarm": {
             "DisableNatPortMap": True,
@@ -103,16 +116,22 @@ def private_settings(rpc: str, token: str, swarm: list[str]) -> dict[str, Any]:
 
 
 def kubo_launch(repo: Path, *, online: bool) -> Launch:
+    """How to run Kubo on `repo`."""
     command = [str(programs.kubo()), "daemon", "--migrate=false"]
     return Launch("Kubo", command if online else [*command, "--offline"], _environment(repo))
 
 
 def rpc_port(folder: Path) -> int | None:
+    """The RPC port of the Kubo that logs to `folder`, once it is ready."""
     if b"Daemon is ready" not in (folder / LOG_NAME).read_bytes():
         return None
     return int((folder / "repo" / "api").read_text().rpartition("/")[2])
 
 
 def _environment(repo: Path) -> dict[str, str]:
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("IPFS_", "OTEL_"))}
-    return inherited | {"IPFS_PATH": str(repo), "IPFS_TELEMETRY": "off"}
+    return environment() | {
+        "IPFS_PATH": str(repo),
+        "IPFS_TELEMETRY": "off",
+        "LIBP2P_FORCE_PNET": "1",  # Without a swarm key, refuse to go online.
+        "LIBP2P_TCP_REUSEPORT": "false",  # Or two nodes could share a port, or dial each other dead.
+    }

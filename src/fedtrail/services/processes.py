@@ -1,6 +1,7 @@
 """Start a service's process, wait for it within a limit, and say why it failed."""
 
 import logging
+import os
 import re
 import subprocess
 import sys
@@ -33,6 +34,12 @@ class Launch:
     name: str
     command: Sequence[str]
     env: Mapping[str, str]
+
+
+def environment() -> dict[str, str]:
+    """This process's environment, less our secrets and whatever would reconfigure a service."""
+    hidden = ("FEDTRAIL_", "ANVIL_", "IPFS_", "LIBP2P_", "OTEL_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
 
 
 @contextmanager

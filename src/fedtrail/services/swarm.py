@@ -1,0 +1,137 @@
+"""The private swarm that joins Kubo nodes: its key, its addresses and its connections."""
+
+import ipaddress
+import re
+import secrets
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import httpx
+
+from fedtrail.errors import InputError, TransientError
+from fedtrail.services.kubo import KuboNode
+
+MAX_PEERS = 1000
+CALL_LIMIT_S = 3
+
+_KEY_HEADER = "/key/swarm/psk/1.0.0/\n/base16/\n"
+_PEER = re.compile(
+    r"/(?P<kind>ip4|ip6|dns[46]?)/(?P<host>[\w.:-]{1,253})/tcp/(?P<port>[1-9]\d{0,4})"
+    r"/p2p/(?:12D3KooW|Qm)[1-9A-HJ-NP-Za-km-z]{44}",
+    re.ASCII,
+)
+
+
+def new_swarm_key() -> str:
+    """The text of a new `swarm.key`. Whoever holds it can connect to the swarm's nodes."""
+    return f"{_KEY_HEADER}{secrets.token_hex(32)}\n"
+
+
+def parse_swarm_key(text: str) -> str:
+    """`text` as Kubo wants it in `swarm.key`."""
+    *header, secret = text.split() or [""]
+    if header != _KEY_HEADER.split() or not re.fullmatch(r"[0-9a-fA-F]{64}", secret):
+        raise InputError(
+            "The swarm key is not in Kubo's format: the lines /key/swarm/psk/1.0.0/ and /base16/, "
+            "then 64 hex digits. Copy the whole key again."
+        )
+    return f"{_KEY_HEADER}{secret.lower()}\n"
+
+
+def merge_peers(known: Iterable[str], added: Iterable[str]) -> tuple[str, ...]:
+    """Both sets of peers; one that is in both keeps only its added addresses."""
+    fresh = {_parse_peer(address) for address in added}
+    moved = {peer_id(address) for address in fresh}
+    peers = fresh | {address for address in known if peer_id(address) not in moved}
+    if len(peers) > MAX_PEERS:
+        raise InputError(f"A node takes at most {MAX_PEERS} peer addresses. Name fewer.")
+    return tuple(sorted(peers))
+
+
+def peer_id(address: str) -> str:
+    """The identity at the end of a peer's address."""
+    return address.rpartition("/")[2]
+
+
+def peering_settings(peers: Iterable[str], own_id: str) -> dict[str, Any]:
+    """The sections of Kubo's configuration that keep `peers` connected."""
+    others = [address for address in peers if peer_id(address) != own_id]
+    routes: dict[str, list[str]] = {}
+    for address in others:
+        route, _, identity = address.rpartition("/p2p/")
+        routes.setdefault(identity, []).append(route)
+    return {
+        "Peering": {"Peers": [{"ID": peer, "Addrs": addrs} for peer, addrs in routes.items()]},
+        # Peering backs off for up to ten minutes; bootstrap peers are tried twice a minute.
+        "Bootstrap": others,
+    }
+
+
+def swarm_addresses(node: KuboNode) -> list[str]:
+    """The addresses that other nodes can name as peers, loopback last. Empty without a swarm."""
+    addresses = _call(node, "id")["Addresses"] or []
+    return sorted(addresses, key=lambda a: (a.startswith(("/ip4/127.", "/ip6/::1/")), a))
+
+
+def connect_peers(node: KuboNode, peers: Iterable[str]) -> list[str]:
+    """Dial `peers` now, whatever back-off they are in, and return the ids that did not answer."""
+    routes: dict[str, list[str]] = {}
+    for address in peers:
+        routes.setdefault(peer_id(address), []).append(address)
+    routes.pop(_call(node, "id")["ID"], None)
+
+    def fails(peer: str) -> bool:
+        try:
+            _call(node, "swarm/connect", *routes[peer])
+        except TransientError:
+            return True
+        return False
+
+    with ThreadPoolExecutor(32) as pool:
+        return [
+            peer for peer, failed in zip(routes, pool.map(fails, routes), strict=True) if failed
+        ]
+
+
+def answers(node: KuboNode) -> bool:
+    """Whether the node's RPC answers to its token."""
+    try:
+        _call(node, "version")
+    except TransientError:
+        return False
+    return True
+
+
+def _parse_peer(address: str) -> str:
+    match = _PEER.fullmatch(address)
+    try:
+        if not match or int(match["port"]) >= 2**16:
+            raise ValueError(address)
+        if match["kind"].startswith("ip"):
+            (ipaddress.IPv4Address if match["kind"] == "ip4" else ipaddress.IPv6Address)(
+                match["host"]
+            )
+    except ValueError:
+        raise InputError(
+            f"{address[:400]!r} is not a peer's address. Give one that the other node prints, "
+            "such as /ip4/192.0.2.7/tcp/4001/p2p/12D3KooW…"
+        ) from None
+    return address
+
+
+def _call(node: KuboNode, command: str, *arguments: str) -> Any:
+    try:
+        response = httpx.post(
+            f"{node.url}/api/v0/{command}",
+            params={"arg": arguments},
+            headers={"Authorization": f"Bearer {node.token}"},
+            timeout=CALL_LIMIT_S,
+            trust_env=False,  # A proxy must not see the token.
+        )
+        return response.raise_for_status().json()
+    except (httpx.HTTPError, ValueError) as error:
+        raise TransientError(
+            f"Kubo at {node.url} did not answer `{command}` ({type(error).__name__}). "
+            "Start it with `fedtrail up`."
+        ) from None
