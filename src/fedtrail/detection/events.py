@@ -1,0 +1,144 @@
+"""From the network's verdict on each half second to events with a start, an end and a score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import torch
+from numpy.typing import NDArray
+
+from fedtrail.detection.features import channels, own_frame
+from fedtrail.detection.grid import TICK, Flags, Floats, Grid, Indices, changes, resample, runs
+from fedtrail.detection.labels import ANOMALIES, NAMES, Label
+from fedtrail.detection.models import Detector
+from fedtrail.detection.sparsity import MAX_STEP
+from fedtrail.detection.surroundings import Stands, Traffic, opposition, stands_alone, survey
+from fedtrail.trajectories.tracks import Tracks
+
+_BEAT = 2 * TICK  # seconds between the network's verdicts
+# By label, in seconds: the span over which a score is averaged, which is also the shortest
+# event; and the longest lull within one event.
+_SPAN = (0.0, 1.5, 4.0, 5.0, 3.5, 2.0)
+_LULL = (0.0, 0.0, 3.0, 2.0, 2.0, 1.0)
+_LONG_STOP = 23.5  # seconds: 25, less what blurs its two ends
+_CREEP = 3.0  # metres that a vehicle may move during a lull and still be standing
+# An event that touches one of an earlier kind is part of it, like pulling away after backing.
+_PRECEDENCE = (
+    Label.REVERSE_DRIVING,
+    Label.LONG_STOP,
+    Label.FREQUENT_SHIFTING,
+    Label.SUDDEN_ACCELERATION,
+)
+_TOUCHING = 3.0  # seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """All that can be worked out about tracks without a model."""
+
+    tracks: Tracks
+    traffic: Traffic
+    opposed: Flags
+    wrong_way: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Spans:
+    """Ranges of beats, in order."""
+
+    starts: Indices
+    stops: Indices
+    scores: Floats
+
+    def where(self, keep: Flags) -> "_Spans":
+        return _Spans(self.starts[keep], self.stops[keep], self.scores[keep])
+
+
+def observe(tracks: Tracks) -> Scene:
+    """Resample the tracks and compare each with the others."""
+    traffic = survey(tracks, resample(tracks))
+    return Scene(tracks, traffic, *opposition(traffic))
+
+
+def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
+    """The events, a row each: track_id, label, start, end, score."""
+    grid = scene.traffic.grid
+    chances = _chances(model, scene)
+    chances[Label.REVERSE_DRIVING] = np.maximum(
+        chances[Label.REVERSE_DRIVING], scene.wrong_way[::2]
+    )
+    thresholds = model.thresholds.tolist()
+    found = {}
+    for label in ANOMALIES:
+        spans = _spans(chances[label], grid, label)
+        keep = spans.scores >= thresholds[label]
+        keep &= _means(grid.step[::2], spans.starts, spans.stops) <= MAX_STEP[label]
+        if label == Label.LONG_STOP:
+            keep &= (spans.stops - spans.starts) * _BEAT >= _LONG_STOP
+            stands = Stands(2 * spans.starts, 2 * spans.stops)
+            keep[keep] = stands_alone(scene.traffic, stands, np.flatnonzero(keep))
+        found[label] = spans.where(keep)
+    for rank, label in enumerate(_PRECEDENCE):
+        for earlier in _PRECEDENCE[:rank] if label != Label.LONG_STOP else ():
+            found[label] = found[label].where(~_touch(found[label], found[earlier], grid))
+
+    starts = 2 * np.concatenate([spans.starts for spans in found.values()])
+    stops = 2 * np.concatenate([spans.stops for spans in found.values()])
+    labels = np.repeat(list(found), [len(spans.starts) for spans in found.values()])
+    scores = np.concatenate([spans.scores for spans in found.values()])
+    order = np.argsort(starts, kind="stable")
+    tracks = grid.track[grid.stretch[starts[order]]]
+    return pl.DataFrame(
+        {
+            "track_id": pl.Series([scene.tracks.ids[track] for track in tracks], dtype=pl.String),
+            "label": pl.Series([NAMES[label] for label in labels[order]], dtype=pl.String),
+            "start": grid.time[starts[order]].round(3),
+            "end": (grid.time[stops[order] - 1] + TICK).round(3),
+            "score": scores[order].round(5),
+        }
+    )
+
+
+def _chances(model: Detector, scene: Scene) -> NDArray[np.float32]:
+    """The probability of each label at each beat, shaped (labels, beats)."""
+    grid = scene.traffic.grid
+    chances = np.zeros((len(Label), len(grid.time) // 2), np.float32)
+    model.eval()
+    for samples, valid in grid.batches():
+        motion = own_frame(grid.velocity[samples], valid, scene.opposed[samples])
+        inputs = torch.from_numpy(channels(motion, grid.step[samples].astype(np.float32), valid))
+        with torch.inference_mode():
+            logits = model(inputs.to(model.thresholds.device))
+            answer = logits.permute(2, 0, 1).softmax(0).cpu().numpy()
+        chances[:, samples[:, ::2][valid[:, ::2]] // 2] = answer[:, valid[:, ::2]]
+    return chances
+
+
+def _spans(chance: Floats, grid: Grid, label: Label) -> _Spans:
+    """Where a label is likelier than not, scored by its most convincing few seconds."""
+    stretch = grid.stretch[::2]
+    starts, stops = runs(chance > 0.5, changes(stretch))
+    if not len(starts):
+        return _Spans(starts, stops, np.zeros(0))
+    last, following = stops[:-1] - 1, starts[1:]
+    apart = (stretch[last] != stretch[following]) | ((following - last - 1) * _BEAT > _LULL[label])
+    if label == Label.LONG_STOP:
+        apart |= np.abs(grid.position[2 * following] - grid.position[2 * last]) > _CREEP
+    starts, stops = starts[np.append(True, apart)], stops[np.append(apart, True)]
+    span = round(_SPAN[label] / _BEAT)
+    starts, stops = starts[stops - starts >= span], stops[stops - starts >= span]
+    means = np.convolve(chance, np.full(span, 1 / span, np.float32))[span - 1 :]
+    best = np.maximum.reduceat(means, np.column_stack([starts, stops - span + 1]).ravel())[::2]
+    return _Spans(starts, stops, np.minimum(best, 1).astype(np.float64))
+
+
+def _means(values: Floats, starts: Indices, stops: Indices) -> Floats:
+    totals = np.concatenate([[0], np.cumsum(values)])
+    return (totals[stops] - totals[starts]) / (stops - starts)
+
+
+def _touch(spans: _Spans, others: _Spans, grid: Grid) -> Flags:
+    stretch, margin = grid.stretch[2 * spans.starts], round(_TOUCHING / _BEAT)
+    low = np.maximum(spans.starts - margin, grid.offsets[stretch] // 2)
+    high = np.minimum(spans.stops + margin, grid.offsets[stretch + 1] // 2)
+    return np.searchsorted(others.starts, high) > np.searchsorted(others.stops, low, side="right")

@@ -1,0 +1,226 @@
+"""Training windows: a participant's own driving, altered, bent and seen by a worse sensor."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
+
+from fedtrail.detection import manoeuvres
+from fedtrail.detection.features import channels, own_frame, smooth
+from fedtrail.detection.grid import LONGEST_STEP, TICK, Flags, Floats, Indices, Points, resample
+from fedtrail.detection.labels import NAMES, Label
+from fedtrail.detection.manoeuvres import ANOMALOUS, WIDE, Manoeuvre, Stage
+from fedtrail.detection.sparsity import MAX_STEP
+from fedtrail.errors import InputError
+from fedtrail.trajectories.tracks import Tracks
+
+log = logging.getLogger(__name__)
+
+WIDTH = 128  # samples
+UNSURE = -1  # a target that teaches nothing
+
+# What happens in a window, with its share of the windows.
+_PLOTS: list[tuple[Manoeuvre | None, Label, float]] = [
+    (None, Label.NORMAL, 0.27),
+    (manoeuvres.brisk_acceleration, Label.NORMAL, 0.08),
+    (manoeuvres.braking, Label.NORMAL, 0.04),
+    (manoeuvres.uneven_speed, Label.NORMAL, 0.06),
+    (manoeuvres.short_stop, Label.NORMAL, 0.03),
+    (manoeuvres.wandering, Label.NORMAL, 0.06),
+    *(
+        (ANOMALOUS[label], label, share)
+        for label, share in zip(ANOMALOUS, (0.11, 0.06, 0.11, 0.11, 0.07), strict=True)
+    ),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Tape:
+    """All of a participant's driving, end to end, in the vehicles' own frames."""
+
+    offsets: Indices
+    stretch: Indices  # one a sample, like the rest
+    along: Floats
+    across: Floats
+    turn: Floats
+    trend: Floats  # `along` without its noise
+    step: Floats
+    given: NDArray[np.int8]  # from the file's `label` column
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Inputs, and what the network should say about them."""
+
+    inputs: NDArray[np.float32]  # (windows, WIDTH, channels)
+    targets: NDArray[np.int64]  # (windows, WIDTH / 2): a label, or UNSURE
+    # An anomaly that shows somewhere among these steps. A file's labels count only here,
+    # because they often cover a whole track.
+    somewhere: NDArray[np.int64]
+
+
+def record(tracks: Tracks) -> Tape:
+    """The tape of these tracks."""
+    grid = resample(tracks)
+    if not len(grid.time):
+        raise InputError(
+            f"No track has a point at least every {LONGEST_STEP} s for 2 s or more, so there is "
+            "nothing to train a detector on. Use tracks recorded at 1 Hz or faster."
+        )
+    along, across, turn, trend = np.zeros((4, len(grid.time)), np.float32)
+    for samples, valid in grid.batches():
+        motion = own_frame(grid.velocity[samples], valid)
+        weight = np.maximum(smooth(valid.astype(np.float32), 1), 1e-6)
+        parts = motion.along, motion.across, motion.turn, smooth(motion.along, 1) / weight
+        for whole, part in zip((along, across, turn, trend), parts, strict=True):
+            whole[samples[valid]] = part[valid]
+    step, given = grid.step.astype(np.float32), _given(tracks)[grid.point]
+    return Tape(grid.offsets, grid.stretch, along, across, turn, trend, step, given)
+
+
+def draw(tape: Tape, count: int, random: Generator) -> Windows:
+    """`count` new windows."""
+    samples = _cut(tape, count, random)
+    given, joins = tape.given[samples], np.diff(tape.stretch[samples], axis=1, prepend=-1) != 0
+    joins[:, 0] = False
+    labelled = given.any(axis=1, keepdims=True)
+    stage = Stage(random, tape.along[samples], WIDTH * TICK, WIDE)
+    recorded = tape.trend[samples]
+    speed = _spliced(stage, recorded, joins, keep=labelled)
+    # Faster driving must not magnify the recorded sideways motion.
+    turn = tape.turn[samples] * np.clip(np.abs(recorded) / np.maximum(np.abs(speed), 1), 0, 1)
+
+    offset, events = np.zeros_like(speed), np.zeros(speed.shape, np.int64)
+    plots = random.choice(len(_PLOTS), count, p=[share for _, _, share in _PLOTS])
+    for plot, (manoeuvre, label, _) in enumerate(_PLOTS):
+        rows = (plots == plot) & ~labelled[:, 0]
+        if manoeuvre and rows.any():
+            altered = manoeuvre(Stage(random, speed[rows], WIDTH * TICK, WIDE))
+            speed[rows], offset[rows] = altered.speed, altered.offset
+            events[rows] = altered.during * label
+    offset += (
+        manoeuvres.lane_changes(stage).offset * stage.chance(0.25) * (speed.min(1) > 2)[:, None]
+    )
+
+    sideways = tape.across[samples] * np.where(stage.chance(0.3), 1, np.clip(np.abs(speed), 0, 1))
+    sideways += np.diff(offset, axis=1, prepend=offset[:, :1]) / TICK
+    tightest = np.abs(speed) / 5  # rad/s, on a circle of 5 m
+    heading = np.cumsum(np.clip(turn + _bends(stage, speed), -tightest, tightest), axis=1) * TICK
+    velocity = (speed + 1j * sideways) * (np.cos(heading) + 1j * np.sin(heading))
+    velocity = np.where(stage.chance(0.5), velocity, velocity.conj())
+    velocity, step = _sensed(stage, velocity, tape.step[samples])
+
+    valid = _visible(stage, joins, (events > 0) | (given > 0))
+    targets = _targets(events, speed, recorded, step)
+    somewhere = np.where(labelled, given, np.maximum(targets, 0) * (events > 0)) * valid
+    targets[~valid | (given > 0)] = UNSURE
+    inputs = channels(own_frame(velocity, valid), step, valid)
+    return Windows(inputs, targets[:, ::2], somewhere[:, ::2])
+
+
+def _given(tracks: Tracks) -> NDArray[np.int8]:
+    if tracks.labels is None:
+        return np.zeros(len(tracks.xy), np.int8)
+    found, which = np.unique(tracks.labels, return_inverse=True)
+    names = ["_".join(name.lower().replace("-", " ").split()) for name in found]
+    if unknown := sorted(set(names) - {"", *NAMES}):
+        log.warning(
+            "Labels such as %r are not among %s, and count as normal.", unknown[0], ", ".join(NAMES)
+        )
+    return np.array([NAMES.index(name) if name in NAMES else 0 for name in names], np.int8)[which]
+
+
+def _cut(tape: Tape, count: int, random: Generator) -> Indices:
+    starts = random.integers(len(tape.along), size=count)
+    # Trackers err most as a vehicle comes into view, so the network must see many beginnings.
+    starts = np.where(random.random(count) < 0.3, tape.offsets[tape.stretch[starts]], starts)
+    if len(marked := np.flatnonzero(tape.given)):
+        share = count // 10
+        starts[:share] = random.choice(marked, share) - random.integers(WIDTH, size=share)
+        random.shuffle(starts)
+    return (starts[:, None] + np.arange(WIDTH)) % len(tape.along)
+
+
+def _spliced(stage: Stage, trend: Floats, joins: Flags, keep: Flags) -> Floats:
+    """Recorded speeds, with no jump from one stretch to the next, and often on a faster road."""
+    lift = -np.cumsum(np.diff(trend, axis=1, prepend=trend[:, :1]) * joins, axis=1)
+    lift += stage.chance(0.5) * ~keep * stage.draw(-6, 22)
+    lift -= np.minimum((np.maximum(trend, 0) + lift).min(axis=1, keepdims=True), 0)
+    return stage.speed + lift
+
+
+def _bends(stage: Stage, speed: Floats) -> Floats:
+    """The turning, in rad/s, of corners, winding roads and roundabouts."""
+    duration = stage.scale(2.5, 25)
+    clock = stage.clock(duration)
+    ease = stage.scale(0.25, 3)
+    corner = np.clip(np.minimum(clock, duration - clock) / ease, 0, 1)
+    around = np.clip(np.minimum(clock + 2.5, duration + 2.5 - clock) / ease, 0, 1)
+    shape = np.where(stage.chance(0.3), np.where(duration > 4, 2 * corner - around, corner), corner)
+    shape = np.where(stage.chance(0.3), stage.wobble(9, 40), shape)
+    sideways = stage.chance(0.35) * stage.scale(0.5, 6)  # m/s²
+    return shape * sideways / np.maximum(np.abs(speed), 1)
+
+
+def _sensed(stage: Stage, velocity: Points, recorded_step: Floats) -> tuple[Points, Floats]:
+    """`velocity` as a noisier, slower sensor would give it, and that sensor's step."""
+    count = len(velocity)
+    path = np.zeros((count, WIDTH + 1), np.complex64)
+    path[:, 1:] = np.cumsum(velocity, axis=1) * TICK
+    noise = stage.random.standard_normal((count, 2 * WIDTH + 2), np.float32).view(np.complex64)
+    path += noise * stage.chance(0.45) * stage.scale(0.02, 0.3)
+    path += np.cumsum(noise[::-1], axis=1) * stage.chance(0.15) * stage.scale(0.01, 0.15)
+    # A clock that jitters, and a tracker that slips for a moment or for good.
+    path[:, 1:] += (
+        velocity * np.roll(noise.real, 1, 0)[:, 1:] * stage.chance(0.1) * stage.draw(0, 0.02)
+    )
+    slip = stage.clock(stage.draw(0, 0))
+    slipped = (slip > 0) & (slip < stage.scale(0.25, 60)) & stage.chance(0.12)
+    path[:, 1:] += slipped * np.roll(noise, 2, 0)[:, :1] * stage.scale(0.3, 3)
+
+    step = np.where(stage.chance(0.5), 1, stage.scale(0.3, 1.3))
+    step = np.where(stage.chance(0.12), stage.scale(1.3, LONGEST_STEP), step)
+    step = np.where(stage.chance(0.3), step, TICK)
+    step = np.maximum(step, np.median(recorded_step, axis=1, keepdims=True)).astype(np.float32)
+    stride = step / TICK
+    phase = stage.draw(0, 1) * (stride > 1.05)
+    ticks = np.arange(WIDTH + 1, dtype=np.float32)
+    before = (np.floor(ticks / stride + phase) - phase) * stride
+    before, after = np.maximum(before, 0), np.minimum(before + stride, WIDTH)
+    start, end = _between(path, before), _between(path, after)
+    seen = start + (end - start) * ((ticks - before) / np.maximum(after - before, 1e-3))
+    return np.diff(seen, axis=1) / TICK, np.maximum(step, recorded_step)
+
+
+def _between(path: Points, ticks: Floats) -> Points:
+    whole = np.minimum(np.floor(ticks), WIDTH - 1)
+    flat = whole.astype(np.int64) + np.arange(len(path))[:, None] * (WIDTH + 1)
+    low, high = path.take(flat), path.take(flat + 1)
+    return low + (high - low) * (ticks - whole)
+
+
+def _visible(stage: Stage, joins: Flags, events: Flags) -> Flags:
+    """End some windows early, where their stretch does, but never before their anomaly."""
+    ends = np.where(joins.any(axis=1), joins.argmax(axis=1), WIDTH)[:, None]
+    ends = np.where(stage.chance(0.3), np.maximum(ends, 12), WIDTH)
+    ends = np.where(stage.chance(0.08), stage.draw(8, WIDTH).astype(np.int64), ends)
+    needed = (events * np.arange(1, WIDTH + 1)).max(axis=1, keepdims=True)
+    return np.arange(WIDTH) < (np.maximum(ends, needed) + 1) // 2 * 2
+
+
+def _targets(events: Indices, speed: Floats, recorded: Floats, step: Floats) -> NDArray[np.int64]:
+    """Label each sample, leaving out those that could fairly be called either way."""
+    unsure = maximum_filter1d(events > 0, 9) & (events == 0)
+    halts = (np.abs(speed) < 0.02).any(axis=1, keepdims=True)
+    launch = np.diff(speed, axis=1, prepend=speed[:, :1]) > 3.3 * TICK
+    launch = smooth(launch.astype(np.float32), 0.5) > 0.9
+    unsure |= halts & maximum_filter1d(launch, 13) & (events == 0)
+    pace = np.abs(smooth(speed, 1))
+    standing = smooth((pace < 0.25).astype(np.float32), 1.2) > 0.99
+    unsure |= (pace < 0.6) & ~standing & (events == 0)
+    unsure |= (recorded < -0.7) & (speed < -0.7) & (events == 0)
+    targets = np.where(standing & (events == 0), Label.LONG_STOP, events)
+    return np.where(unsure & ~standing | (step > np.array(MAX_STEP)[targets]), UNSURE, targets)
