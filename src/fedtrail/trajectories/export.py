@@ -1,7 +1,9 @@
 """Writing result tables as CSV and GeoJSON, whole or not at all."""
 
 import logging
+import math
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -12,10 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 from fedtrail.errors import InputError
 from fedtrail.files import atomic_file, write_file
 from fedtrail.trajectories.projection import Origin, to_degrees
-from fedtrail.trajectories.tracks import Tracks
+from fedtrail.trajectories.tracks import Clock, Tracks
 
 log = logging.getLogger(__name__)
 
+_ISO = "%Y-%m-%dT%H:%M:%S%.f"
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 # Signs and digits alone, such as -7 or -7-2, can call nothing.
 _HARMLESS = r"^[+\-][0-9.\-]*([0-9][eE][+\-]?[0-9]+)?$"
@@ -66,20 +69,23 @@ def write_geojson(
 def times_as_read(tracks: Tracks, seconds: ArrayLike) -> pl.Series:
     """Values of `Tracks.time` as the input had them: numbers in its unit, or ISO 8601 text."""
     values = pl.Series("time", np.asarray(seconds, dtype=np.float64), nan_to_null=True)
-    per_second, zone = tracks.clock.per_second, tracks.clock.zone
-    if per_second == 1:
-        return values.round(6)
-    if per_second is not None:
-        # Seconds since 1970 are exact to a microsecond; finer digits would be noise.
-        steps = (values * per_second).round(
-            int(6 - np.ceil(np.log10(per_second))) if per_second <= 1e6 else 0
-        )
-        return steps.cast(pl.Int64) if per_second > 1 and (steps == steps.round()).all() else steps
-    moments = (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
-    if zone is None:
-        return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.f")
-    zoned = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-    return zoned.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("Z" if zone == "UTC" else "%:z"))
+    clock = tracks.clock
+    if clock.per_second is None:
+        return _calendar_text((values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us")), clock)
+    # Seconds since 1970 are exact to a microsecond; finer digits would be noise.
+    steps = (values * clock.per_second).round(max(0, 6 - math.ceil(math.log10(clock.per_second))))
+    whole = clock.per_second > 1 and (steps == steps.round()).all()
+    return steps.cast(pl.Int64) if whole else steps
+
+
+def _calendar_text(moments: pl.Series, clock: Clock) -> pl.Series:
+    if clock.zone is None:
+        return moments.dt.to_string(clock.pattern or _ISO)
+    if clock.zone.startswith(("+", "-")):
+        offset = datetime.strptime(clock.zone, "%z").utcoffset() or timedelta()
+        return (moments + offset).dt.to_string(_ISO + clock.zone)
+    zoned = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(clock.zone)
+    return zoned.dt.to_string(clock.pattern or _ISO + ("Z" if clock.zone == "UTC" else "%:z"))
 
 
 def _defused(text: pl.Expr) -> pl.Expr:

@@ -1,75 +1,182 @@
 """One reader for every command and for the API."""
 
-from dataclasses import dataclass
+import logging
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
 import polars as pl
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.assembly import assemble
+from fedtrail.trajectories.exports import with_header
+from fedtrail.trajectories.formats import frames, open_table
+from fedtrail.trajectories.inspection import Inspection, describe, warnings_about
+from fedtrail.trajectories.layout import find_layout
 from fedtrail.trajectories.options import ReadOptions
-from fedtrail.trajectories.projection import centre, to_metres
-from fedtrail.trajectories.tracks import Clock, Tracks
+from fedtrail.trajectories.plausibility import revised
+from fedtrail.trajectories.points import Points, extract
+from fedtrail.trajectories.sources import contents
+from fedtrail.trajectories.table import FILE, HEAD_ROWS, NoTracksError, Table
+from fedtrail.trajectories.tracks import Tracks
 
-Source = Any
+__all__ = ["Inspection", "Source", "inspect", "read"]
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Inspection:
-    """How a source was read."""
+class PandasFrame(Protocol):
+    """A pandas frame; pandas itself is not a dependency."""
 
-    rows: int
-    tracks: Tracks
+    @property
+    def iloc(self) -> Any: ...
+
+
+Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Tracks
 
 
 def read(source: Source, options: ReadOptions | None = None, *, need_time: bool = False) -> Tracks:
-    """The tracks in a file, a folder or a data frame."""
-    tracks = source if isinstance(source, Tracks) else inspect(source, options).tracks
-    if need_time and tracks.time is None:
-        raise InputError(f"{source} has no time column. Name it with --time-column.")
-    return tracks
+    """The tracks in a file, an archive, a folder or a data frame.
+
+    Dropped rows and doubts are logged as warnings. Raises InputError if the source cannot be read,
+    if it has more than one plausible reading, or if it lacks times that are needed.
+    """
+    if isinstance(source, Tracks):
+        if need_time and source.time is None:
+            raise InputError("These tracks have no times, and this job needs them.")
+        return source
+    found = _inspect(source, options or ReadOptions(), need_time)
+    if found.dropped:
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in found.dropped.items())
+        log.warning("%s: dropped %s.", _subject(source), reasons)
+    for warning in found.warnings:
+        log.warning("%s: %s", _subject(source), warning)
+    return found.tracks
 
 
 def inspect(source: Source, options: ReadOptions | None = None) -> Inspection:
-    """Read a source, and say how."""
-    table = (
-        source
-        if isinstance(source, pl.DataFrame)
-        else pl.read_csv(Path(source), infer_schema=False)
+    """Read a source as `read` does, and account for every row."""
+    if isinstance(source, Tracks):
+        return Inspection(source, len(source.xy), {}, {}, ())
+    return _inspect(source, options or ReadOptions(), need_time=False)
+
+
+def _inspect(source: Source, options: ReadOptions, need_time: bool) -> Inspection:
+    subject = _subject(source)
+    passed_over: list[NoTracksError] = []
+    files = _tables(source, options, passed_over)
+    alike: dict[object, list[int]] = {}
+    for index, (_, table) in enumerate(files):
+        kind = table.format, tuple(table.head.schema.items()), table.headed, table.implied
+        alike.setdefault(kind, []).append(index)
+    parts: list[tuple[Table, Points]] = []
+    for indices in alike.values():
+        name = subject if len(alike) == 1 else f"{subject}/{files[indices[0]][0]}"
+        with _about(name, passed_over):
+            table = with_header(_joined({index: files[index][1] for index in indices}), options)
+            parts.append((table, _points(table, options, need_time)))
+    if not parts:
+        raise passed_over[0] if passed_over else InputError(f"{subject} holds no files to read.")
+    points = [part for _, part in parts]
+    with _about(subject):
+        _require_alike(points)
+        tracks, dropped = assemble(points, _stems([name for name, _ in files]))
+    dropped = sum((part.dropped for part in points), Counter[str]()) + dropped
+    notes = [note for table, _ in parts for note in table.notes]
+    if passed_over:
+        notes.append(f"Files passed over: {len(passed_over):,}. The first: {passed_over[0]}")
+    return Inspection(
+        tracks,
+        sum(part.rows for part in points),
+        dict(dropped.most_common()),
+        describe(parts, len(files)),
+        (*notes, *warnings_about(tracks, points, dropped)),
     )
-    origin, clock = None, Clock()
-    if "Vehicle_ID" in table.columns:
-        table = table.select(
-            track_id="Vehicle_ID",
-            time=pl.col("Global_Time").cast(float) / 1000,
-            x=pl.col("Local_X").cast(float) * 0.3048,
-            y=pl.col("Local_Y").cast(float) * 0.3048,
-        )
-    elif "track_id" not in table.columns:
-        table = table.select(
-            track_id=pl.nth(0),
-            time=pl.nth(1).str.to_datetime().dt.epoch("ms") / 1000,
-            x=pl.nth(2),
-            y=pl.nth(3),
-        )
-        clock = Clock(None)
-    rows = len(table)
-    table = table.with_columns(pl.col("track_id").cast(str), pl.col("^(x|y|time)$").cast(float))
-    timed = "time" in table.columns
-    table = table.with_row_index().with_columns(pl.col("index").min().over("track_id"))
-    table = table.sort(["index", "time"] if timed else "index", maintain_order=True)
-    if timed:
-        table = table.unique(["index", "time"], keep="first", maintain_order=True)
-    runs = table["track_id"].rle().struct.unnest()
-    xy = table.select("x", "y").to_numpy(order="c")
-    if clock.per_second is None:
-        origin = centre(xy)
-        xy = to_metres(xy, origin)
-    ids = tuple(runs["value"])
-    offsets = np.concatenate([[0], np.cumsum(runs["len"].to_numpy(), dtype=np.int64)])
-    labels = (
-        table["label"].fill_null("").to_numpy().astype(str) if "label" in table.columns else None
+
+
+def _tables(
+    source: Source, options: ReadOptions, passed_over: list[NoTracksError]
+) -> list[tuple[str, Table]]:
+    if isinstance(source, str | os.PathLike):
+        tables = []
+        for name, content in contents(path := Path(source)):
+            with _about(str(path if name == path.name else path / name), passed_over):
+                tables.append((name, open_table(content, options)))
+        return tables
+    with _about(_subject(source)):
+        if isinstance(source, pl.DataFrame | pl.LazyFrame):
+            return [("track", frames.from_polars(source))]
+        if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+            return [("track", frames.from_pandas(source))]
+    raise InputError(
+        f"Tracks cannot be read from a {type(source).__name__}. Give a path or a data frame."
     )
-    time = table["time"].to_numpy() if timed else None
-    return Inspection(rows, Tracks(ids, ids, offsets, xy, time, labels, origin, None, clock))
+
+
+def _joined(tables: dict[int, Table]) -> Table:
+    """Files with the same columns as one table, so that each helps to settle the others' doubts."""
+
+    def load(names: Sequence[str]) -> pl.DataFrame:
+        return pl.concat(
+            table.load(names).with_columns(pl.lit(index, pl.UInt32).alias(FILE))
+            for index, table in tables.items()
+        )
+
+    every = list(tables.values())
+    head = pl.concat(table.head for table in every[:HEAD_ROWS]).head(HEAD_ROWS)
+    notes = tuple(dict.fromkeys(note for table in every for note in table.notes))
+    return replace(every[0], head=head, load=load, notes=notes)
+
+
+def _points(table: Table, options: ReadOptions, need_time: bool) -> Points:
+    layout = find_layout(table, options)
+    points = extract(table, layout)
+    while better := revised(points):  # Each revision settles a unit, so this ends.
+        points = extract(table, replace(layout, options=better))
+    if need_time and points.times is None:
+        if layout.frame:
+            raise InputError(f"counts frames in {layout.frame!r}, not time. Give --frame-rate.")
+        raise InputError(
+            f"has no time column (found: {', '.join(table.head.columns[:30])}). "
+            "Name it with --time-column, or give --frame-rate if the rows are evenly spaced."
+        )
+    return points
+
+
+def _require_alike(parts: Sequence[Points]) -> None:
+    if len({part.positions.units == "degrees" for part in parts}) > 1:
+        raise InputError("holds files in degrees and files in metres. Read them one by one.")
+    if len({(part.times is None, "order" in part.frame.columns) for part in parts}) > 1:
+        raise InputError(
+            "holds files with times and files without. Read them apart, or give --time-column none."
+        )
+
+
+def _stems(names: Sequence[str]) -> list[str]:
+    """File names without their extensions, unless that makes two alike."""
+    stems = [re.sub(r"(\.[A-Za-z]\w{0,7}){1,2}$", "", name) for name in names]
+    return stems if len(set(stems)) == len(stems) else list(names)
+
+
+def _subject(source: Source) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The data frame"
+
+
+@contextmanager
+def _about(subject: str, passed_over: list[NoTracksError] | None = None) -> Iterator[None]:
+    """Put the subject before the messages of the steps within, which do not know it."""
+    try:
+        yield
+    except InputError as error:
+        if passed_over is None or not isinstance(error, NoTracksError):
+            raise InputError(f"{subject} {error}") from None
+        passed_over.append(NoTracksError(f"{subject} {error}"))
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{subject} cannot be read ({cause}). Export it again.") from error

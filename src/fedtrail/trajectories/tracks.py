@@ -13,6 +13,7 @@ class Clock:
 
     per_second: float | None = 1.0  # A number's steps in a second; None for calendar times.
     zone: str | None = None  # The zone in which calendar times are shown; None if they had none.
+    pattern: str | None = None  # strftime, for dates that cannot be written as ISO 8601 unguessed.
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,31 @@
+"""`fedtrail inspect`: show how a trajectory file is read."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedtrail.cli.reading import ReadOptions, with_read_options
+from fedtrail.cli.terminal import note, show, show_json
+
+app = typer.Typer()
+
+
+@app.command()
+@with_read_options
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A trajectory file, an archive or a folder.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Show how a trajectory file is read, and which rows are dropped."""
+    from fedtrail import trajectories
+
+    found = trajectories.inspect(file, reading)
+    for warning in found.warnings:
+        note(warning)
+    if as_json:
+        show_json(found.summary())
+    else:
+        show("\n".join(f"{fact:<10}{value}" for fact, value in found.facts().items()))

@@ -1,0 +1,175 @@
+"""From points in the file's order to clean tracks."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fedtrail.errors import InputError
+from fedtrail.trajectories import grouping
+from fedtrail.trajectories.jumps import Floats, Indices, find_jumps, path_of
+from fedtrail.trajectories.points import Points
+from fedtrail.trajectories.projection import centre, to_metres
+from fedtrail.trajectories.table import FILE, PART
+from fedtrail.trajectories.times import Times
+from fedtrail.trajectories.tracks import Clock, Tracks
+
+_LABEL_LENGTH = 64  # Every point gets room for the longest label.
+
+
+@dataclass(frozen=True)
+class _Ordered:
+    """Points in order of track; `row` is each one's row in the frame."""
+
+    row: Indices
+    track: Indices
+    xy: Floats
+    time: Floats
+    reuse: Indices | None = None
+
+    def take(self, points: Indices) -> "_Ordered":
+        reuse = None if self.reuse is None else self.reuse[points]
+        return _Ordered(
+            self.row[points],
+            self.track[points],
+            self.xy.take(points, axis=0),
+            self.time[points],
+            reuse,
+        )
+
+
+def assemble(parts: Sequence[Points], files: Sequence[str]) -> tuple[Tracks, Counter[str]]:
+    """The tracks in the points of all tables, and the points dropped on the way, by reason."""
+    first = parts[0]
+    frame = pl.concat([_named(part, files) for part in parts], how="diagonal_relaxed")
+    xy = np.column_stack([frame["x"].to_numpy(), frame["y"].to_numpy()])
+    origin = centre(xy) if first.positions.units == "degrees" else None
+    recording = [name for name in ("recording",) if name in frame.columns]
+    named = all(part.layout.track or part.layout.vehicle for part in parts)
+    if named and grouping.files_are_recordings(frame, bool(first.times and first.times.dated)):
+        recording.append(FILE)
+    keys = ["name", *recording, *([PART, FILE] if PART in frame.columns else [])]
+    if "vehicle" in frame.columns and not first.layout.options.id_column:
+        keys.append("vehicle")
+    track = grouping.codes(frame.select(*dict.fromkeys(keys)))
+    clock = next((name for name in ("time", "order") if name in frame.columns), None)
+    time = frame[clock].to_numpy() if clock else np.zeros(len(frame))
+    points = _Ordered(np.arange(len(frame)), track, to_metres(xy, origin) if origin else xy, time)
+    if (track[1:] < track[:-1]).any():
+        points = points.take(grouping.sort_order(track))
+    dropped: Counter[str] = Counter()
+    if clock:
+        points = _by_time(points, frame, first.times, named)
+    if first.times:
+        pixels = first.positions.units == "pixels"
+        max_speed = np.inf if pixels else first.layout.options.max_speed
+        points, dropped = _cleaned(points, max_speed, named)
+    starts = np.flatnonzero(np.diff(points.track, prepend=-1))
+    firsts = frame.drop("x", "y")[points.row[starts]]
+    shared = firsts.select(recording)
+    if points.reuse is not None:
+        shared = pl.DataFrame([*shared, pl.Series("reuse", points.reuse[starts])])
+    vehicles = (
+        firsts["vehicle"].fill_null(firsts["name"])
+        if "vehicle" in firsts.columns
+        else firsts["name"]
+    )
+    ids = grouping.track_ids(firsts, files)
+    clocks = {part.times.clock if part.times else Clock() for part in parts}
+    tracks = Tracks(
+        ids=ids,
+        # Tracks that a format keeps apart, such as GPX's, may share a name by chance.
+        vehicles=ids
+        if PART in frame.columns and "vehicle" not in frame.columns
+        else tuple(vehicles),
+        offsets=np.append(starts, len(points.track)),
+        xy=points.xy,
+        time=np.require(points.time, requirements="W") if first.times else None,
+        labels=_labels(frame["label"].gather(points.row)) if "label" in frame.columns else None,
+        origin=origin,
+        recordings=grouping.codes(shared) if shared.width else None,
+        clock=clocks.pop() if len(clocks) == 1 else _common_clock(parts),
+    )
+    return tracks, dropped
+
+
+def _named(part: Points, files: Sequence[str]) -> pl.DataFrame:
+    """Without an id, a file is one track, and a line is one track with its number for a name."""
+    frame = part.frame
+    if "name" in frame.columns:
+        return frame
+    if PART in frame.columns and frame[PART].n_unique() > 1 and len(part.layout.position) == 1:
+        return frame.with_columns(name=(frame[PART] + 1).cast(pl.String))
+    return frame.with_columns(name=pl.Series(files).gather(frame[FILE]))
+
+
+def _by_time(points: _Ordered, frame: pl.DataFrame, times: Times | None, named: bool) -> _Ordered:
+    track, time = points.track, points.time
+    if "later" in frame.columns:
+        later = frame["later"].fill_null(frame["time"]).to_numpy()[points.row]
+        time = grouping.through_repeated_hour(track, time, later)
+    elif times and times.of_day:
+        time = grouping.across_midnight(track, time)
+    points = _Ordered(points.row, track, points.xy, time)
+    if not ((time[1:] < time[:-1]) & (track[1:] == track[:-1])).any():
+        return points
+    if times and times.clock.per_second is None and times.clock.zone is None:
+        grouping.refuse_clock_change(track, time)
+    order = grouping.sort_order(track, time)
+    reuse = grouping.reuses(track, time, points.xy, order)
+    if not reuse.any():
+        return points.take(order)
+    if not named:
+        raise _several_vehicles(named)
+    restarts = (np.diff(track, prepend=0) != 0) | (np.diff(reuse, prepend=0) != 0)
+    points = _Ordered(points.row, np.cumsum(restarts), points.xy, time, reuse)
+    return points.take(grouping.sort_order(points.track, time))
+
+
+def _cleaned(
+    points: _Ordered, max_speed: float | None, named: bool
+) -> tuple[_Ordered, Counter[str]]:
+    dropped: Counter[str] = Counter()
+    path = path_of(points.track, points.time, points.xy)
+    repeats = int(np.count_nonzero(path.seconds == 0))
+    if max_speed != np.inf and (repeats or not named):
+        if grouping.share_in_two_places(path, any_leap=not named) > 0.2:
+            raise _several_vehicles(named)
+    if repeats:
+        dropped["repeated time"] = repeats
+        points = points.take(np.flatnonzero(np.append(True, path.seconds != 0)))
+        path = path_of(points.track, points.time, points.xy)
+    if (jumps := find_jumps(path, max_speed)).any():
+        dropped["GPS jump"] = int(np.count_nonzero(jumps))
+        points = points.take(np.flatnonzero(~jumps))
+    return points, dropped
+
+
+def _several_vehicles(named: bool) -> InputError:
+    if named:
+        return InputError(
+            "has ids that are in two places at once, so one id is several vehicles. Name the "
+            "columns that together tell them apart, such as --id-column site,id."
+        )
+    return InputError(
+        "has no id column that is known by name, yet its rows are of several vehicles. "
+        "Name the column with --id-column."
+    )
+
+
+def _labels(text: pl.Series) -> np.ndarray:
+    code = grouping.codes(text.to_frame())
+    distinct = text.unique(maintain_order=True).fill_null("").str.strip_chars()
+    return np.array(distinct.str.head(_LABEL_LENGTH).to_list(), dtype=np.str_)[code]
+
+
+def _common_clock(parts: Sequence[Points]) -> Clock:
+    times = [part.times for part in parts if part.times]
+    unzoned = [one.clock.per_second is None and one.clock.zone is None for one in times]
+    if len({one.dated for one in times}) > 1 or any(one.clock.pattern for one in times):
+        raise InputError("holds files whose times cannot be compared. Read them one by one.")
+    if any(unzoned):
+        raise InputError("holds times with a zone and without. Give --time-zone for those without.")
+    return Clock(None, "UTC") if times[0].dated else Clock()

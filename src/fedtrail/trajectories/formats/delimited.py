@@ -1,0 +1,124 @@
+"""CSV, TSV and their relatives."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import polars as pl
+
+from fedtrail.errors import InputError
+from fedtrail.trajectories.formats.header import Header, known_header, likely_header
+from fedtrail.trajectories.options import ReadOptions
+from fedtrail.trajectories.table import HEAD_ROWS, OVERLONG, NoTracksError, Table
+
+# A comma comes late because it is also a decimal mark, and a space last because times hold one.
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_HEAD_BYTES = 4 << 20
+_MAX_FIELD = 16 << 20
+_GEOLIFE = Header(["latitude", "longitude", "zero", "altitude", "days", "date", "time (UTC)"], 6)
+
+
+def parse(text: bytes, options: ReadOptions) -> Table:
+    """The table in UTF-8 text, below any title rows."""
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD))
+    if b"\n" not in text[:_HEAD_BYTES].rstrip():
+        text = text.replace(b"\r", b"\n")
+    lines = list(islice(io.BytesIO(text[:_HEAD_BYTES]), HEAD_ROWS))
+    separator, header = _dialect(lines, options)
+    rows = list(islice(_rows(lines, separator), header.start, None))
+    skipped = _lines_taken(lines, separator, header.start)
+    # polars reads only strict CSV. The rest takes a slower way through the standard library.
+    loose = separator == " " or any(f'{separator} "'.encode() in line for line in lines)
+
+    def load(names: Sequence[str]) -> pl.DataFrame:
+        if not loose:
+            try:
+                return _read(text, separator, skipped, header.names, names)
+            except pl.exceptions.ComputeError:
+                pass
+        return _read(_strict(text, separator, skipped), ",", 0, header.names, names)
+
+    width = len(header.names)
+    head = pl.DataFrame(
+        [[cell or None for cell in [*row, *[""] * width][:width]] for row in rows if any(row)],
+        schema=dict.fromkeys(header.names, pl.String),
+        orient="row",
+    )
+    return Table(f"text separated by {_SEPARATORS[separator]}", head, load, header.headed)
+
+
+def _dialect(lines: list[bytes], options: ReadOptions) -> tuple[str, Header]:
+    if lines[0].startswith(b"Geolife trajectory"):
+        return ",", _GEOLIFE
+    sample = b"".join(lines)
+    splits = {s: list(_rows(lines, s)) for s in _SEPARATORS if s.encode() in sample or s == ","}
+    regular = {separator: rows for separator, rows in splits.items() if _is_regular(rows)}
+    # Spaces split any title or any other file's header into words, so they must be the only way.
+    for separator, rows in splits.items():
+        if (separator != " " or list(regular) == [" "]) and (header := known_header(rows, options)):
+            return separator, header
+    for separator, rows in (regular or splits).items():
+        if header := likely_header(rows):
+            return separator, header
+    raise NoTracksError("has no rows. Export it again.")
+
+
+def _is_regular(rows: list[list[str]]) -> bool:
+    widths = Counter(len(row) for row in rows if any(row))
+    return any(width > 1 and count > widths.total() / 2 for width, count in widths.items())
+
+
+def _rows(lines: list[bytes], separator: str) -> Iterator[list[str]]:
+    try:
+        for row in _reader(iter(lines), separator):
+            yield [cell.strip() for cell in row]
+    except csv.Error:
+        return
+
+
+def _lines_taken(lines: list[bytes], separator: str, rows: int) -> int:
+    rest = iter(lines)
+    list(islice(_reader(rest, separator), rows))
+    return len(lines) - len(list(rest))
+
+
+def _reader(lines: Iterator[bytes], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
+    decoded = (line.decode(errors="replace") for line in lines)
+    if separator == " ":
+        decoded = (line.strip() + "\n" for line in decoded)
+    return csv.reader(decoded, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _strict(text: bytes, separator: str, skipped: int) -> bytes:
+    rewritten = io.StringIO()
+    lines = islice(io.BytesIO(re.sub(rb'" +(?=[,;|\t\r\n])', b'"', text)), skipped, None)
+    try:
+        csv.writer(rewritten).writerows(_reader(lines, separator, strict=True))
+    except csv.Error as error:
+        line = skipped + rewritten.getvalue().count("\n") + 1
+        raise InputError(
+            f"has a quotation mark or a line end out of place at line {line:,} ({error}). "
+            "Correct that line."
+        ) from None
+    return rewritten.getvalue().encode()
+
+
+def _read(
+    text: bytes, separator: str, skipped: int, header: list[str], names: Sequence[str]
+) -> pl.DataFrame:
+    schema = dict.fromkeys([*header, OVERLONG], pl.String)
+    return pl.read_csv(
+        text,
+        has_header=False,
+        separator=separator,
+        skip_lines=skipped,
+        schema=schema,
+        columns=sorted([len(header), *map(header.index, names)]),
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        raise_if_empty=False,
+    )

@@ -1,0 +1,168 @@
+"""GeoJSON points and lines, and plain JSON records, as one document or one a line."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from fedtrail.errors import InputError
+from fedtrail.trajectories import names
+from fedtrail.trajectories.options import ReadOptions
+from fedtrail.trajectories.table import (
+    MAX_COLUMNS,
+    PART,
+    NoTracksError,
+    Table,
+    column_names,
+    table_of,
+)
+
+Record = dict[str, Any]
+
+_FLATTENED_LEVELS = 4
+_TIME_LISTS = {"coordtimes", "times", "time", "timestamps", "timestamp", "datetimes", "t"}
+_X, _Y, _TIME = "coordinates x", "coordinates y", "point time"
+
+
+def parse(text: bytes) -> Table:
+    """The table in UTF-8 JSON: a row for each point."""
+    document = _decode(text)
+    items = _items(document)
+    if not any("geometry" in item or item.get("type") == "Feature" for item in items[:100]):
+        return table_of("JSON records", _frame([_flat(item) for item in items]))
+    try:
+        table = _features(items)
+        crs = (document.get("crs") or {}) if isinstance(document, dict) else {}
+        name = crs.get("properties", {}).get("name")
+    except (TypeError, AttributeError, KeyError, IndexError):
+        raise InputError("has a feature that is not valid GeoJSON. Export it again.") from None
+    planar = isinstance(document, dict) and document.get("units") == "metres"
+    implied = replace(
+        table.implied,
+        crs=str(name) if name else None,
+        units=None if name else "metres" if planar else "degrees",
+    )
+    return replace(table, implied=implied)
+
+
+def _decode(text: bytes) -> Any:
+    try:
+        try:
+            return msgspec.json.decode(text)
+        except msgspec.DecodeError as error:
+            if "trailing characters" not in str(error):
+                raise
+            return msgspec.json.Decoder().decode_lines(text)
+    except msgspec.DecodeError as error:
+        raise InputError(f"is not valid JSON ({error}). Correct it or export it again.") from None
+    except RecursionError:
+        raise InputError("nests deeper than any list of points needs. Export it again.") from None
+
+
+def _items(document: Any) -> list[Record]:
+    if isinstance(document, dict):
+        lists = [
+            v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)
+        ]
+        if "features" in document:
+            document = document["features"]
+        elif "coordinates" in document:
+            document = [{"geometry": document}]
+        else:
+            document = lists[0] if len(lists) == 1 else [document]
+    if not isinstance(document, list) or not all(isinstance(item, dict) for item in document):
+        raise NoTracksError("is JSON, but not GeoJSON or a list of records. Give one of those.")
+    if not document:
+        raise NoTracksError("has no rows. Export it again.")
+    return document
+
+
+def _features(features: list[Record]) -> Table:
+    records, owners = [], []
+    columns: dict[str, list[str | None]] = {_X: [], _Y: [], _TIME: []}
+    lines = any(_kind(feature) in ("LineString", "MultiLineString") for feature in features)
+    others = 0
+    for feature in features:
+        properties = feature.get("properties") or {}
+        points = _points(feature)
+        if points is None or (lines and _kind(feature) == "Point"):
+            others += 1
+            continue
+        times = _times(properties, points) if _kind(feature) != "Point" else [None]
+        columns[_X] += [_text(point[0]) if point else None for point in points]
+        columns[_Y] += [_text(point[1]) if point else None for point in points]
+        columns[_TIME] += map(_text, times)
+        owners += [len(records)] * len(points)
+        records.append(({"id": feature["id"]} if "id" in feature else {}) | _flat(properties))
+    frame = _frame(records)
+    implied = ReadOptions(x_column=_X, y_column=_Y)
+    timed = any(columns[_TIME])
+    if lines or timed:
+        tiers = [*names.TRACK, *names.VEHICLE, *names.MAYBE_TRACK]
+        if not names.best(frame.columns, tiers):
+            numbers = pl.Series("track_id", range(1, len(records) + 1))
+            frame = pl.DataFrame([*frame.get_columns(), numbers])
+        implied = replace(implied, time_column=_TIME if timed else "none")
+    added = [pl.Series(n, v, pl.String) for n, v in columns.items() if timed or n != _TIME]
+    if lines and not timed:
+        added.append(pl.Series(PART, owners))
+    own = [column.gather(owners) for column in frame if column.name not in columns]
+    note = f"{others:,} features are not {'lines' if lines else 'points'}, and are not read."
+    return table_of("GeoJSON", pl.DataFrame(own + added), implied, *[note] * bool(others))
+
+
+def _kind(feature: Record) -> Any:
+    return (feature.get("geometry") or {"type": "Point"}).get("type")
+
+
+def _points(feature: Record) -> list[Any] | None:
+    coordinates = (feature.get("geometry") or {}).get("coordinates") or []
+    match _kind(feature):
+        case "Point":
+            return [coordinates]
+        case "LineString" | "MultiPoint":
+            return list(coordinates) or [[]]
+        case "MultiLineString":
+            return [point for line in coordinates for point in line] or [[]]
+    return None
+
+
+def _times(properties: Record, points: list[Any]) -> list[Any]:
+    """A line's times, where togeojson, Moving Features or kepler.gl put them."""
+    for name, value in (properties | (properties.get("coordinateProperties") or {})).items():
+        if isinstance(value, list) and value and names.heading(name).key in _TIME_LISTS:
+            times = [t for part in value for t in part] if isinstance(value[0], list) else value
+            if len(times) != len(points):
+                raise InputError(
+                    f"has a line with {len(points):,} points but {len(times):,} times in "
+                    f"{name!r}. Export it again."
+                )
+            return times
+    return [point[3] if len(point) > 3 else None for point in points]
+
+
+def _flat(record: Record) -> Record:
+    def leaves(value: Record, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
+        for key, item in value.items():
+            if isinstance(item, dict) and levels:
+                yield from leaves(item, f"{prefix}{key}.", levels - 1)
+            elif not isinstance(item, dict | list):
+                yield prefix + key, item
+
+    return dict(leaves(record, "", _FLATTENED_LEVELS))
+
+
+def _frame(records: list[Record]) -> pl.DataFrame:
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    if len(keys) > MAX_COLUMNS:
+        raise InputError(f"has {len(keys):,} different keys; the limit is {MAX_COLUMNS:,}.")
+    return pl.DataFrame(
+        pl.Series(name, [_text(record.get(key)) for record in records], pl.String)
+        for name, key in zip(column_names(keys), keys, strict=True)
+    )
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)

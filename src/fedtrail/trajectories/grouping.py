@@ -1,0 +1,166 @@
+"""Deciding which points are one track, putting them in order, and naming the tracks."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from fedtrail.errors import InputError
+from fedtrail.trajectories.jumps import MAX_SPEED, SLACK, Floats, Indices, Path, leaps, path_of
+from fedtrail.trajectories.table import FILE, PART
+from fedtrail.trajectories.times import DAY
+
+_HOUR = 3_600
+
+
+def codes(frame: pl.DataFrame) -> Indices:
+    """A number for each distinct row, counted in order of first appearance."""
+    changes = pl.any_horizontal(pl.all().ne_missing(pl.all().shift()), pl.int_range(pl.len()) == 0)
+    starts = frame.select(changes.arg_true()).to_series()
+    runs = frame[starts]
+    distinct = runs.unique(maintain_order=True).with_row_index("\0code")
+    coded = runs.join(
+        distinct, on=frame.columns, how="left", nulls_equal=True, maintain_order="left"
+    )
+    sizes = np.diff(starts.to_numpy().astype(np.int64), append=len(frame))
+    return np.repeat(coded["\0code"].to_numpy().astype(np.int64), sizes)
+
+
+def files_are_recordings(frame: pl.DataFrame, dated: bool) -> bool:
+    """Whether an id in two files is two vehicles, as when each file's clock starts at zero."""
+    if dated or frame[FILE].min() == frame[FILE].max():
+        return False
+    clock = next((name for name in ("time", "order") if name in frame.columns), None)
+    ends = {"first": pl.col(clock).min(), "last": pl.col(clock).max()} if clock else {}
+    pieces = frame.group_by("name", FILE).agg(**ends)
+    shared = len(pieces) - pieces["name"].n_unique()
+    if not clock or not shared:
+        return bool(shared)
+    overlap = pl.col("first") < pl.col("last").shift()
+    files = pieces.group_by(FILE).agg(pl.col("first").min(), pl.col("last").max()).sort("first")
+    # One recording cut into files shares an id at each cut, or has no moment in two files.
+    own = pieces.sort("first").select(overlap.over("name").any()).item()
+    return bool(own or (shared >= len(files) and files.select(overlap.any()).item()))
+
+
+def sort_order(*keys: Indices | Floats) -> Indices:
+    """The stable order by several keys; polars sorts on all cores, which NumPy does not."""
+    frame = pl.DataFrame({str(index): key for index, key in enumerate(keys)})
+    order = frame.select(pl.arg_sort_by(frame.columns, maintain_order=True))
+    return order.to_series().to_numpy().astype(np.int64)
+
+
+def across_midnight(track: Indices, time: Floats) -> Floats:
+    """Times of day, in the file's order within each track, counted on past midnight."""
+    step = np.where(track[1:] == track[:-1], np.diff(time), 0)
+    if np.count_nonzero(step > 0) < 4 * np.count_nonzero(step < 0):
+        return time  # The rows are not in order of time, so their order says nothing.
+    return time + DAY * _count_within(track, step < -DAY / 2)
+
+
+def through_repeated_hour(track: Indices, early: Floats, late: Floats) -> Floats:
+    """Choose between the two readings of times in the hour that daylight saving repeats.
+
+    The file's order shows where the clock went back. A track that never shows it takes the
+    reading that leaves the smaller gap to the rest of its points.
+    """
+    time = early.copy()
+    for one in np.unique(track[early != late]):
+        points = np.arange(*np.searchsorted(track, [one, one + 1]))
+        if np.sign(np.diff(early[points])).sum() < 0:
+            points = points[::-1]
+        sure = early[points[early[points] == late[points]]]
+        twice = points[early[points] != late[points]]
+        for night in np.unique(np.round((early[twice] - early[twice[0]]) / (30 * DAY))):
+            hour = twice[np.round((early[twice] - early[twice[0]]) / (30 * DAY)) == night]
+            back = np.flatnonzero(np.diff(early[hour]) < 0)
+            if len(back) > 1:
+                raise InputError(
+                    "has rows out of order in the hour that daylight saving repeats, so their "
+                    "times are not clear. Export it with UTC times, or in the order recorded."
+                )
+            if len(back):
+                hour = hour[back[0] + 1 :]
+            elif (
+                not len(sure)
+                or np.abs(sure - early[hour[0]]).min() <= np.abs(sure - late[hour[-1]]).min()
+            ):
+                continue
+            time[hour] = late[hour]
+    return time
+
+
+def refuse_clock_change(track: Indices, wall: Floats) -> None:
+    """Sorting would shuffle two hours together if daylight saving ended within a track."""
+    step = np.where(track[1:] == track[:-1], np.diff(wall), 0)
+    back = np.flatnonzero(step < 0)
+    alone = np.bincount(track[back])[track[back]] == 1
+    night = (wall[back] % DAY < 4 * _HOUR) & (wall[back] // DAY % 7 == 3)  # Day 3 was a Sunday.
+    same_hour = wall[back] // _HOUR == wall[back + 1] // _HOUR
+    if len(found := back[alone & night & same_hour & (step[back] < -_HOUR / 4)]):
+        when = np.datetime64(int(wall[found[0]]), "s")
+        raise InputError(
+            f"has a clock that goes back after {when}, as when daylight saving ends. "
+            "Give --time-zone, such as Europe/Berlin, or UTC if the clock never changes."
+        )
+
+
+def reuses(track: Indices, time: Floats, xy: Floats, order: Indices) -> Indices:
+    """For each point, how often its id has started again as another vehicle.
+
+    Points are in the file's order within each track, and `order` sorts them by time. An id is
+    reused if its rows form a few rising runs that, merged by time, keep leaping between places.
+    """
+    run = _count_within(track, (np.diff(time) < 0) & (track[1:] == track[:-1]))
+    sizes = np.bincount(track)
+    few = 3 * (run[np.cumsum(sizes) - 1] + 1) <= sizes
+    if not (few[track] & (run > 0)).any():
+        return np.zeros_like(run)
+    merged = path_of(track, time[order], xy[order])
+    switches = np.flatnonzero((np.diff(run[order]) != 0) & np.isfinite(merged.seconds))
+    seconds = merged.seconds[switches]
+    apart = merged.metres[switches] > np.where(seconds > 0, SLACK + MAX_SPEED * seconds, SLACK / 8)
+    total = np.bincount(track[switches], minlength=len(sizes))
+    torn = np.bincount(track[switches[apart]], minlength=len(sizes))
+    return np.where((few & (torn >= 3) & (3 * torn > total))[track], run, 0)
+
+
+def share_in_two_places(path: Path, *, any_leap: bool) -> float:
+    """The share of steps at which a track is in two places at once, or that are leaps."""
+    tick = path.seconds[path.seconds > 0].min(initial=60)  # Coarse clocks repeat while moving.
+    torn = np.count_nonzero(path.metres[path.seconds == 0] > SLACK + MAX_SPEED * tick)
+    if any_leap:
+        torn = max(torn, len(leaps(path, None)[0]))
+    return torn / len(path.seconds) if torn > 4 else 0.0
+
+
+def track_ids(firsts: pl.DataFrame, files: Sequence[str]) -> tuple[str, ...]:
+    """Each track's own id, qualified only if several tracks have it. `firsts` has a row a track."""
+    rows = firsts.with_columns(pl.Series(files).gather(firsts[FILE]).alias(FILE))
+    ids: list[str] = rows["name"].to_list()
+    taken = {name for name, count in Counter(ids).items() if count == 1}
+    shared = rows.with_row_index("track").filter(pl.col("name").is_duplicated())
+    qualifiers = [name for name in ("recording", "vehicle", FILE) if name in rows.columns]
+    namesakes: dict[str, list[dict[str, object]]] = {}
+    for row in shared.drop(PART, strict=False).iter_rows(named=True):
+        namesakes.setdefault(row["name"], []).append(row)
+    for name, group in namesakes.items():
+        telling = next(
+            (q for q in qualifiers if len({row[q] for row in group} - {None}) == len(group)), None
+        )
+        for number, row in enumerate(group, 1):
+            qualified = f"{name}@{row[telling]}" if telling else f"{name}#{number}"
+            while qualified in taken:
+                qualified += "'"
+            taken.add(qualified)
+            ids[int(str(row["track"]))] = qualified
+    return tuple(ids)
+
+
+def _count_within(track: Indices, steps: np.ndarray) -> Indices:
+    """For each point, the marked steps before it in its track."""
+    count = np.concatenate([[0], np.cumsum(steps)])
+    sizes = np.bincount(track)
+    within: Indices = count - np.repeat(count[np.cumsum(sizes) - sizes], sizes)
+    return within

@@ -1,0 +1,259 @@
+"""Which column holds what. Options come first, then known exports, then names, then values."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fedtrail.errors import InputError
+from fedtrail.trajectories import exports, names
+from fedtrail.trajectories.dates import looks_like_dates, seconds_of_day
+from fedtrail.trajectories.numbers import as_text, decimal_mark, is_missing
+from fedtrail.trajectories.options import ReadOptions, flag
+from fedtrail.trajectories.table import FILE, NoTracksError, Table
+from fedtrail.trajectories.times import RoundedTimesError, parse_times
+
+_RIVAL_OPTIONS = [{"units", "crs"}, {"time_unit", "frame_rate", "time_format"}]
+_SAME_CLOCK = 60  # Seconds; one column may be another without its seconds.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The meaning of a table's columns, and the options under which to read them."""
+
+    options: ReadOptions
+    export: str | None  # The known export that the table comes from.
+    position: tuple[str, ...]  # x and y, or one geometry.
+    time: tuple[str, ...]  # A time, a date and a time, or nothing.
+    frame: str | None  # Frame numbers. With no rate, they only order the rows.
+    track: tuple[str, ...]  # Together they name the track.
+    vehicle: str | None
+    recording: tuple[str, ...]
+    label: str | None
+    span: str | None  # NGSIM's count of each track's frames.
+
+    def columns(self) -> list[str]:
+        """Every column that has a meaning."""
+        every = [*self.position, *self.time, self.frame, *self.track, self.vehicle, *self.recording]
+        return list(dict.fromkeys(name for name in [*every, self.label, self.span] if name))
+
+
+def find_layout(table: Table, given: ReadOptions) -> Layout:
+    """The only plausible meaning of the columns, or an error that names the option to give."""
+    export, implied = exports.recognise(table, given)
+    options = _merged(given, _merged(table.implied, implied))
+    position, degrees = _position(table, options)
+    if degrees and not (options.units or options.crs):
+        options = replace(options, units="degrees")
+    head = table.head
+    mark = decimal_mark(*head.select(position)) or decimal_mark(*head)
+    options = replace(options, decimal=options.decimal or mark)
+    free = [name for name in head.columns if name not in position]
+    frame = _only(head, names.best(free, names.FRAME), "time_column")
+    time, options = _time(table, free, frame, export, options)
+    free = [name for name in free if name not in (*time, frame)]
+    recording = names.best(free, names.RECORDING)
+    if not degrees:  # Beside degrees, a location is a street address.
+        recording += names.best(free, names.SITE)
+    lines = len(position) == 1 and bool(
+        as_text(head[position[0]]).str.contains(r"(?i)line|\],").any()
+    )
+    track, vehicle = _track(table, [name for name in free if name not in recording], options, lines)
+    if options.id_column and not export:
+        recording = []
+    if not track and not vehicle and recording and not options.id_column:
+        track, recording = tuple(recording), []
+    label = next(iter(names.best(free, names.LABEL)), None)
+    spans = [name for name in free if names.heading(name).key == "totalframes"]
+    span = spans[0] if spans and time == (frame,) else None
+    if time and export != exports.NGSIM:
+        frame = None
+    return Layout(
+        options, export, position, time, frame, track, vehicle, tuple(recording), label, span
+    )
+
+
+def _merged(first: ReadOptions, second: ReadOptions) -> ReadOptions:
+    chosen = {name: value for name, value in asdict(first).items() if value is not None}
+    ruled_out = {name for rivals in _RIVAL_OPTIONS if rivals & chosen.keys() for name in rivals}
+    return replace(second, **(dict.fromkeys(ruled_out) | chosen))
+
+
+def _position(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], bool]:
+    head = table.head
+    x = _named(table, options, "x_column")
+    y = _named(table, options, "y_column")
+    filled = [name for name in head.columns if head[name].count() or head.is_empty()]
+    for among in filled, head.columns:
+        for east, north in (names.LONGITUDE, names.LATITUDE), (names.X, names.Y):
+            xs, ys = x or names.best(among, east), y or names.best(among, north)
+            if xs and ys:
+                pair = (_only(head, xs, "x_column") or "", _only(head, ys, "y_column") or "")
+                if pair[0] == pair[1]:
+                    raise InputError(f"cannot have x and y both in {pair[0]!r}. Name two columns.")
+                return pair, any(
+                    names.best(pair, axis) for axis in (names.LONGITUDE, names.LATITUDE)
+                )
+    if geometry := names.best(head.columns, names.GEOMETRY):
+        return (geometry[0],), False
+    raise NoTracksError(
+        f"has no position columns ({_found(table)}). Name them with --x-column and --y-column."
+    )
+
+
+def _time(
+    table: Table, free: list[str], frame: str | None, export: str | None, options: ReadOptions
+) -> tuple[tuple[str, ...], ReadOptions]:
+    head = table.head
+    if options.time_column == "none":
+        return (), options
+    if options.frame_rate and frame and not options.time_column:
+        return (frame,), options
+    date = next(
+        (n for n in names.best(free, names.DATE) if looks_like_dates(as_text(head[n]))), None
+    )
+    if named := _named(table, options, "time_column"):
+        tiers = [named] if len(named) == 1 else []
+    else:
+        stamped = [name for name in free if _is_stamp(head[name]) and head[name].n_unique() > 1]
+        tiers = [*names.matches(free, names.TIME), stamped]
+    rounded = None
+    unreadable: tuple[str, ...] = ()
+    for tier in tiers:
+        readings = {}
+        for name in tier:
+            clock = as_text(head[name])
+            dated = date not in (None, name) and seconds_of_day(clock).count() > clock.count() / 2
+            columns = (date, name) if date and dated else (name,)
+            try:
+                seconds = parse_times(
+                    head[name], head[date] if date and dated else None, options
+                ).seconds
+            except RoundedTimesError as error:
+                rounded = error
+                continue
+            except InputError:  # The first rows may not settle what the whole column does.
+                seconds = pl.Series([0.0] * len(head))
+            if seconds.count():
+                readings[columns] = seconds
+            else:
+                unreadable = unreadable or columns
+        if readings:
+            return _finest(readings), options
+    if rounded and frame and export == exports.NGSIM:
+        return (frame,), replace(options, time_unit=None, frame_rate=exports.NGSIM_FRAME_RATE)
+    if rounded:
+        raise rounded
+    return tuple(named) or unreadable or ((date,) if date else ()), options
+
+
+def _is_stamp(column: pl.Series) -> bool:
+    text = as_text(column.drop_nulls().head(5))
+    return bool(text.str.contains(r"\d:\d\d").all()) and looks_like_dates(text)
+
+
+def _finest(readings: dict[tuple[str, ...], pl.Series]) -> tuple[str, ...]:
+    finest = max(readings, key=lambda columns: readings[columns].n_unique())
+    for columns, seconds in readings.items():
+        apart = (seconds - readings[finest]).drop_nulls().to_numpy()
+        if len(apart) and np.ptp(apart) > _SAME_CLOCK:
+            raise _rivals([finest[-1], columns[-1]], "time_column")
+    return finest
+
+
+def _track(
+    table: Table, free: list[str], options: ReadOptions, lines: bool
+) -> tuple[tuple[str, ...], str | None]:
+    if options.id_column == "none":
+        return (), None
+    head = table.head
+    filled = [name for name in free if not is_missing(head[name]).all() or head.is_empty()]
+    vehicles = names.best(filled, names.VEHICLE)
+    if named := _named(table, options, "id_column"):
+        # A trip's vehicle still matters for privacy; the user's columns alone tell tracks apart.
+        return tuple(named), next(iter(vehicles), None)
+    vehicle = _only(head, vehicles, "id_column")
+    if track := _only(head, names.best(filled, names.TRACK), "id_column"):
+        return (track,), vehicle
+    if vehicle:
+        return (), vehicle
+    for tier in names.matches(filled, names.MAYBE_TRACK):
+        cells = table.load(tier)
+        # Row numbers repeat only where whole rows do.
+        repeated = [n for n in tier if lines or _could_name_tracks(cells, n)]
+        if track := _only(cells, repeated, "id_column"):
+            return (track,), None
+    # The first rows may be the only ones that lack an id.
+    for name in names.best(free, [*names.TRACK, *names.VEHICLE]):
+        if not is_missing(table.load([name])[name]).all():
+            return (name,), None
+    if (
+        not lines
+        and free
+        and free[0] == head.columns[0]
+        and not names.best(free[:1], names.MAYBE_TRACK)
+    ):
+        first = table.load(free[:1])[free[0]].drop_nulls()
+        if 1 < first.n_unique() <= len(first) / 3 and not looks_like_dates(as_text(first)):
+            raise InputError(
+                f"has no id column that is known by name, but {free[0]!r} may be one. Give "
+                f"--id-column {shlex.quote(free[0])}, or --id-column none if it is all one track."
+            )
+    return (), None
+
+
+def _could_name_tracks(cells: pl.DataFrame, name: str) -> bool:
+    known = cells.select(FILE, value=as_text(cells[name])).drop_nulls()
+    if names.heading(name).key == "track" and known["value"].str.contains(r"^\d+\.\d*[1-9]").any():
+        return False  # In aviation and gpsd, the track is the course in degrees.
+    return len(known) == 1 or known.n_unique() < 0.9 * len(known)
+
+
+def _named(table: Table, options: ReadOptions, option: str) -> list[str]:
+    """The columns that an option gives, by name, by a name spelled alike, or by position."""
+    value, columns = getattr(options, option), table.head.columns
+    if not value:
+        return []
+    most = {"id_column": -1, "time_column": 1}.get(option, 0)
+    found = []
+    for wanted in [value] if value in columns else [v.strip() for v in value.split(",", most)]:
+        alike = [name for name in columns if names.heading(name).key == names.heading(wanted).key]
+        if wanted in columns or len(alike) == 1:
+            found.append(wanted if wanted in columns else alike[0])
+        elif wanted.isdecimal() and 1 <= int(wanted) <= len(columns):
+            found.append(columns[int(wanted) - 1])
+        else:
+            raise NoTracksError(
+                f"has no column {wanted!r} ({_found(table)}). Correct {flag(option)}."
+            )
+    return found
+
+
+def _only(cells: pl.DataFrame, candidates: Sequence[str], option: str) -> str | None:
+    """The one candidate, or the first of several that say the same."""
+    for other in candidates[1:]:
+        pair = pl.DataFrame([as_text(cells[candidates[0]]), as_text(cells[other])])
+        if option == "id_column":
+            same = pair.n_unique() == pair[:, 0].n_unique() == pair[:, 1].n_unique()
+        else:
+            same = pair[:, 0].equals(pair[:, 1])
+        if not same:
+            raise _rivals(candidates, option)
+    return candidates[0] if candidates else None
+
+
+def _rivals(candidates: Sequence[str], option: str) -> InputError:
+    return InputError(
+        f"has several columns that may be the {option.removesuffix('_column')} "
+        f"({', '.join(candidates)}), and they differ. Choose one with {flag(option)}."
+    )
+
+
+def _found(table: Table) -> str:
+    if table.headed or table.head.is_empty():
+        listed = ", ".join(name[:40] for name in table.head.columns[:30])
+        return f"found: {listed}{', …' if table.head.width > 30 else ''}"
+    cells = ", ".join(str(cell)[:40] for cell in table.head.row(0)[:30])
+    return f"it has no header, so count its columns from 1; the first row is: {cells}"

@@ -1,0 +1,60 @@
+"""Tables: the form that every format takes before its columns get a meaning."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from fedtrail.errors import InputError
+from fedtrail.trajectories.options import ReadOptions
+
+HEAD_ROWS = 200
+MAX_COLUMNS = 2_000
+
+# Columns that a format adds to what `Table.load` returns. No header can spell these names.
+PART = "\0part"  # Rows of different parts are never one track.
+OVERLONG = "\0overlong"  # Not null where a row has more fields than the header.
+FILE = "\0file"  # The position of a row's file among the files read.
+
+
+class NoTracksError(InputError):
+    """A file is empty or holds something else; in a folder, it is passed over."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns, loaded on demand because most columns of an export are never needed."""
+
+    format: str
+    head: pl.DataFrame  # The first rows.
+    load: Callable[[Sequence[str]], pl.DataFrame]
+    headed: bool = True  # False if the columns are only numbered.
+    implied: ReadOptions = field(default_factory=ReadOptions)  # What the format itself settles.
+    notes: tuple[str, ...] = ()
+
+
+def table_of(
+    format: str, frame: pl.DataFrame, implied: ReadOptions | None = None, *notes: str
+) -> Table:
+    """A table whose columns are in memory already."""
+    extra = [PART] if PART in frame.columns else []
+    return Table(
+        format,
+        frame.head(HEAD_ROWS).drop(extra),
+        lambda names: frame.select(pl.selectors.by_name(*names, *extra)),
+        implied=implied or ReadOptions(),
+        notes=notes,
+    )
+
+
+def column_names(cells: Sequence[str]) -> list[str]:
+    """Header cells as names that are distinct, not empty, and not a pattern to polars."""
+    if len(cells) > MAX_COLUMNS:
+        raise InputError(f"has {len(cells):,} columns; the limit is {MAX_COLUMNS:,}.")
+    names: dict[str, None] = {}
+    for position, cell in enumerate(cells, 1):
+        name = " ".join(cell.replace("\0", "").split()).strip("*^") or f"column {position}"
+        while name in names:
+            name += "'"
+        names[name] = None
+    return list(names)

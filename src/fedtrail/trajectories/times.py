@@ -1,0 +1,150 @@
+"""A time column as seconds, with the clock that turns them back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fedtrail.errors import InputError
+from fedtrail.trajectories import names
+from fedtrail.trajectories.dates import Dates, looks_like_dates, parse_dates, seconds_of_day
+from fedtrail.trajectories.numbers import as_text, parse_numbers, unit_in_cells
+from fedtrail.trajectories.options import ReadOptions
+from fedtrail.trajectories.tracks import Clock
+
+DAY = 86_400
+_EXCEL_DAY_OF_1970 = 25_569
+_EPOCH_SECONDS = (1e8, 5e9)  # 1973 to 2128
+_SAMPLE = 2_000
+
+
+class RoundedTimesError(InputError):
+    """A spreadsheet kept six digits of each time. Another column may still give it."""
+
+
+@dataclass(frozen=True)
+class Times:
+    """Seconds for each row, null where a cell holds no time."""
+
+    seconds: pl.Series
+    clock: Clock
+    meaning: str  # For the user.
+    later: pl.Series | None = None  # The second reading of times in the hour that a zone repeats.
+    dated: bool = False  # Counted from 1970, not from the start of a recording.
+    assumed: bool = False  # Plain numbers, taken as seconds for want of a unit.
+    of_day: bool = False  # They start again at midnight.
+
+
+def parse_times(column: pl.Series, date: pl.Series | None, options: ReadOptions) -> Times:
+    """The times in `column`, on the days in `date` if that is a column of its own."""
+    if isinstance(column.dtype, pl.Datetime):
+        if column.dtype.time_zone:
+            return Times(_seconds(column), Clock(None, column.dtype.time_zone), "times", dated=True)
+        return _calendar(_unzoned(column.dt.cast_time_unit("us")), options)
+    if column.dtype == pl.Duration:
+        return Times(column.dt.total_microseconds() / 1e6, Clock(), "seconds")
+    if date is not None:
+        day = as_text(date).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
+        clock = as_text(column).str.strip_chars().str.replace(r"^\d{4}-\d\d-\d\d ", "")
+        return _calendar(parse_dates((day + " " + clock).alias(date.name), options), options)
+    sample = as_text(column.drop_nulls().head(50))
+    if options.time_format:
+        return _calendar(parse_dates(as_text(column), options), options)
+    if not column.dtype.is_numeric() and seconds_of_day(sample).count() > len(sample) / 2:
+        return Times(seconds_of_day(as_text(column)), Clock(), "times of day", of_day=True)
+    if not (options.time_unit or options.frame_rate) and looks_like_dates(sample):
+        return _calendar(parse_dates(as_text(column), options), options)
+    return _counted(column, options)
+
+
+def _counted(column: pl.Series, options: ReadOptions) -> Times:
+    suffix = unit_in_cells(column.head(50))
+    values = parse_numbers(column, options.decimal, suffix)
+    sample = values.gather_every(max(1, len(values) // _SAMPLE)).drop_nulls().to_numpy()
+    size = float(np.median(np.abs(sample))) if len(sample) else 0.0
+    if size >= 1e9 and np.mean(sample % 10 ** (np.floor(np.log10(size)) - 5) == 0) > 0.9:
+        raise RoundedTimesError(
+            f"has times that a spreadsheet has rounded to six digits, such as {sample[0]:.5E} in "
+            f"column {column.name!r}; the rest is lost. Export the file again without saving it "
+            "from a spreadsheet, or name another column with --time-column."
+        )
+    if options.frame_rate:
+        rate = options.frame_rate
+        return Times(_divided(values, rate), Clock(rate), f"frames, {rate:g} a second")
+    if options.time_unit == "excel":
+        # A float of days is exact to a microsecond, but spreadsheets keep milliseconds.
+        milliseconds = ((values - _EXCEL_DAY_OF_1970) * (DAY * 1e3)).round()
+        wall = milliseconds.set(~milliseconds.is_between(-3e12, 1e13).fill_null(True), None)
+        return _calendar(_unzoned((wall.cast(pl.Int64) * 1000).cast(pl.Datetime("us"))), options)
+    unit = options.time_unit or suffix or names.heading(column.name).unit
+    low, high = _EPOCH_SECONDS
+    stated = unit in names.STEPS_PER_SECOND
+    if not stated:
+        unit = next(
+            (u for u in ("s", "ms", "us", "ns") if size < high * names.STEPS_PER_SECOND[u]), "ns"
+        )
+    per_second = names.STEPS_PER_SECOND[unit or "s"]
+    dated = size / per_second >= low
+    if not stated and not dated and per_second > 1:
+        raise InputError(
+            f"has times such as {sample[0]:.0f} in column {column.name!r}, whose unit is not clear. "
+            "Give --time-unit or --time-format."
+        )
+    meaning = f"{unit} since 1970" if dated else f"in {unit}"
+    return Times(
+        _divided(values, per_second),
+        Clock(per_second),
+        meaning,
+        dated=dated,
+        assumed=not (stated or dated),
+    )
+
+
+def _calendar(dates: Dates, options: ReadOptions) -> Times:
+    wall, offset, zone = dates.wall, dates.offset, options.time_zone
+    if zone is None and names.heading(wall.name).unit == "utc":
+        zone = "UTC"
+    if not offset.count():
+        if zone is None:
+            clock = Clock(None, pattern=dates.pattern)
+            return Times(_seconds(wall), clock, "calendar times with no zone", dated=True)
+        written = None
+    else:
+        written = _seconds(wall) - offset
+        if written.count() == wall.count():
+            shown = zone or _zone_of(offset.drop_nulls().unique().to_list())
+            return Times(written, Clock(None, shown), "calendar times with a zone", dated=True)
+    if zone is None:
+        raise InputError(
+            "has times with a zone and times without one. Give --time-zone for those without."
+        )
+    early, late = (
+        _seconds(wall.dt.replace_time_zone(zone, ambiguous=choice, non_existent="null"))
+        for choice in ("earliest", "latest")
+    )
+    if written is not None:
+        early, late = written.fill_null(early), written.fill_null(late)
+    later = None if early.equals(late) else late
+    return Times(
+        early, Clock(None, zone, dates.pattern), f"calendar times in {zone}", later, dated=True
+    )
+
+
+def _zone_of(offsets: list[int]) -> str:
+    if len(offsets) > 1 or not offsets[0]:
+        return "UTC"
+    hours, minutes = divmod(abs(offsets[0]) // 60, 60)
+    return f"{'-' if offsets[0] < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def _unzoned(wall: pl.Series) -> Dates:
+    return Dates(wall, pl.repeat(None, len(wall), dtype=pl.Int32, eager=True))
+
+
+def _seconds(moments: pl.Series) -> pl.Series:
+    return _divided(moments.dt.epoch("us"), 1e6)
+
+
+def _divided(values: pl.Series, by: float) -> pl.Series:
+    # polars multiplies by the reciprocal, which makes 0.30000000000000004 of 300 / 1000.
+    return values if by == 1 else pl.Series(values.name, values.to_numpy() / by, nan_to_null=True)
