@@ -1,0 +1,35 @@
+"""Array types, and Euclidean distances in blocks of bounded size."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.int64]
+
+
+def blocks(rows: int, width: int, values: int = 1 << 18) -> Iterator[slice]:
+    """Slices that cover `rows` rows of `width` values; the default stays in the CPU's cache."""
+    step = max(1, values // max(1, width))
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def squared_distances(rows: Floats, columns: Floats) -> Floats:
+    """One matrix product, so centre the points first: the error grows with their norms."""
+    squares: Floats = _lifted(rows, -2, norm_first=True) @ _lifted(columns, 1, norm_first=False).T
+    return np.abs(squares, out=squares)
+
+
+def distances(rows: Floats, columns: Floats) -> Floats:
+    """The distance from each row to each column."""
+    squares = squared_distances(rows, columns)
+    return np.sqrt(squares, out=squares)
+
+
+def _lifted(points: Floats, factor: int, *, norm_first: bool) -> Floats:
+    lifted = np.ones((len(points), points.shape[1] + 2), points.dtype)
+    np.multiply(points, factor, out=lifted[:, 2:])
+    lifted[:, 0 if norm_first else 1] = np.einsum("ij,ij->i", points, points)
+    return lifted

@@ -1,0 +1,67 @@
+"""The vector that describes a track, and the stretch that makes its distances meaningful."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import dct, idct
+
+from fedtrail.clustering.arrays import Floats, Integers
+from fedtrail.clustering.neighbours import route_weights
+from fedtrail.clustering.paths import WAYPOINTS, Paths
+
+FEATURES = 1 + 2 * WAYPOINTS
+
+_PACE = 0.01  # the share of a usual track's length that a pace e times slower counts as
+_STEPS = 20
+_OWN = 0.04  # of a track's own features is kept, so that different tracks stay different
+_SPREAD_TRACKS, _SPREAD_NEIGHBOURS = 4000, 4
+_FLOOR = 0.01  # of the largest spread, so no direction is stretched over 10 times another
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A row a track: its pace, then its waypoints' cosine coefficients from coarse to fine."""
+
+    own: Floats
+    smooth: Floats  # averaged with the tracks on the same route
+    spread: Floats  # (FEATURES, FEATURES): how smoothed tracks on one route still differ
+
+
+def describe(paths: Paths, centre: Floats, unit: float) -> Features:
+    """Features with positions counted from `centre`, in lengths of `unit` metres."""
+    coefficients = dct((paths.waypoints - centre) / unit, axis=1, norm="ortho") / np.sqrt(WAYPOINTS)
+    own = smooth = coefficients.reshape(len(paths), -1)
+    weights, nearest = route_weights(paths)
+    for _ in range(_STEPS):
+        smooth = weights @ smooth
+    pace = _PACE * paths.pace  # Not averaged: fast and slow traffic may share a lane.
+    smooth = np.column_stack([pace, smooth + _OWN * (own - smooth)])
+    return Features(np.column_stack([pace, own]), smooth, _spread(smooth, nearest))
+
+
+def waypoints_of(features: Floats, centre: Floats, unit: float) -> Floats:
+    """The (tracks, WAYPOINTS, 2) metres that rows of features stand for."""
+    coefficients = features[:, 1:].reshape(-1, WAYPOINTS, 2) * np.sqrt(WAYPOINTS)
+    waypoints: Floats = idct(coefficients, axis=1, norm="ortho") * unit + centre
+    return waypoints
+
+
+def stretch(spread: Floats) -> Floats:
+    """The symmetric map that evens out `spread`; it shrinks no direction."""
+    variances, axes = np.linalg.eigh((spread + spread.T) / 2)
+    if variances[-1] < 1e-20:
+        return np.eye(len(spread))
+    shares = variances.clip(0) / variances[-1]
+    matrix: Floats = axes * np.sqrt((1 + _FLOOR) / (shares + _FLOOR)) @ axes.T
+    return matrix
+
+
+def _spread(rows: Floats, nearest: Integers) -> Floats:
+    step = max(1, len(rows) // _SPREAD_TRACKS)
+    gaps = (rows[::step, None] - rows[nearest[::step, :_SPREAD_NEIGHBOURS]]).reshape(-1, FEATURES)
+    if len(gaps) == 0:
+        return np.zeros((FEATURES, FEATURES))
+    sizes = np.linalg.norm(gaps, axis=1, keepdims=True)
+    gaps *= np.minimum(1, 2 * np.median(sizes) / (sizes + 1e-30))  # A stray counts no more.
+    spread: Floats = gaps.T @ gaps / len(gaps)
+    return spread

@@ -1,0 +1,231 @@
+"""Clustering as a federated task: the steps that the issuer and each participant run."""
+
+import copy
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from fedtrail.clustering import network
+from fedtrail.clustering.arrays import Floats, Integers
+from fedtrail.clustering.features import FEATURES, Features, describe, stretch
+from fedtrail.clustering.paths import trace
+from fedtrail.clustering.privacy import MIN_GROUP, form_groups, group_means, quantise, rotation
+from fedtrail.errors import InputError
+from fedtrail.fl.medoids import MAX_WEIGHT, nearest_v1
+from fedtrail.trajectories.projection import reproject
+from fedtrail.trajectories.tracks import Tracks
+from fedtrail.trajectories.trips import into_trips
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+LATENTS = network.Recipe.latents
+
+_STEPS = 20  # batches a round
+_REACH = 8 * math.sqrt(LATENTS)  # eight times the RMS length of a latent
+_DEFAULT_UNIT = 256.0
+_LEAST_GRID = 4096.0  # metres
+
+_Metres = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
+_Longitude = Annotated[float, msgspec.Meta(ge=-180, le=180)]
+_Latitude = Annotated[float, msgspec.Meta(ge=-90, le=90)]
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The public part of a clustering task."""
+
+    version: Literal[1]
+    origin: tuple[_Longitude, _Latitude] | None  # None where positions are not in degrees
+    centre: tuple[_Metres, _Metres]
+    unit: Annotated[float, msgspec.Meta(ge=1e-9, le=1e12)]  # about a usual track's length
+    timed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """One owner's tracks, ready for every round."""
+
+    tracks: Tracks  # the tracks or trips that get labels
+    features: Features
+    vehicles: Integers  # a number for the vehicle of each track
+
+    @property
+    def vehicle_count(self) -> int:
+        return int(self.vehicles.max()) + 1
+
+
+class Model(nn.Module):
+    """The VAE, and the statistics that scale its input.
+
+    Each participant overwrites the statistics with its own, so fusion averages them, and all
+    participants then work out the same scaling from the global model.
+    """
+
+    version: Tensor
+    mean: Tensor
+    moment: Tensor  # the mean outer product of the features
+    spread: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.vae = network.Network(FEATURES, network.Recipe())
+        self.register_buffer("version", torch.tensor([VERSION]))
+        self.register_buffer("mean", torch.zeros(FEATURES, dtype=torch.float64))
+        self.register_buffer("moment", torch.zeros(FEATURES, FEATURES, dtype=torch.float64))
+        self.register_buffer("spread", torch.zeros(FEATURES, FEATURES, dtype=torch.float64))
+
+    def scaling(self) -> tuple[Floats, Floats]:
+        """The mean and matrix such that the VAE's input is `(features - mean) @ matrix`."""
+        if self.version.item() != VERSION:
+            raise InputError(
+                f"The clustering model has format {self.version.item()}, and this fedtrail reads "
+                f"format {VERSION}. Use the release that made the model."
+            )
+        mean, moment, spread = (b.cpu().numpy() for b in (self.mean, self.moment, self.spread))
+        if not all(np.abs(b).max() < 1e100 for b in (mean, moment, spread)):
+            raise InputError("The clustering model's statistics are damaged. Train it again.")
+        matrix = stretch(spread)
+        variance = np.trace(matrix @ (moment - np.outer(mean, mean)) @ matrix) / LATENTS
+        return mean.copy(), matrix / math.sqrt(variance) if variance > 1e-12 else matrix
+
+    def encoder(self) -> nn.Sequential:
+        """A float64 copy, from rows of features to latents, with the scaling as its first layer."""
+        mean, matrix = self.scaling()
+        first = nn.utils.skip_init(nn.Linear, FEATURES, FEATURES, dtype=torch.float64)
+        first.weight.data, first.bias.data = torch.tensor(matrix.T), torch.tensor(-mean @ matrix)
+        return nn.Sequential(first, copy.deepcopy(self.vae).cpu().double()).requires_grad_(False)
+
+
+def plan(tracks: Tracks) -> dict[str, Any]:
+    """Settings for the public terms. They place the area no closer than 4 km or 8 track lengths."""
+    origin = None if tracks.origin is None else tuple(float(round(v)) for v in tracks.origin)
+    unit, centre = _DEFAULT_UNIT, [0.0, 0.0]
+    if len(set(tracks.vehicles)) >= MIN_GROUP:
+        paths = trace(into_trips(reproject(tracks, origin)))  # type: ignore[arg-type]
+        unit = 2.0 ** round(math.log2(paths.usual_length))
+        grid = max(8 * unit, _LEAST_GRID)
+        centre = [grid * round(v / grid) for v in np.median(paths.waypoints, axis=(0, 1))]
+    timed = tracks.time is not None
+    return {
+        "version": VERSION,
+        "origin": origin and list(origin),
+        "centre": centre,
+        "unit": unit,
+        "timed": timed,
+    }
+
+
+def build(settings: Mapping[str, Any]) -> Model:
+    """An untrained model for a task with these settings."""
+    _parse(settings)
+    return Model()
+
+
+def prepare(tracks: Tracks, settings: Mapping[str, Any]) -> Data:
+    """Split `tracks` into trips where that applies, and describe them on the task's map."""
+    terms = _parse(settings)
+    if len(tracks) == 0:
+        raise InputError("There are no tracks to cluster. Give a file that holds some.")
+    if terms.timed and tracks.time is None:
+        raise InputError(
+            "The task compares speeds, and these tracks have no times. "
+            "Name the column with --time-column, or give --frame-rate."
+        )
+    trips = into_trips(tracks)
+    paths = trace(reproject(trips, terms.origin), timed=terms.timed)
+    features = describe(paths, np.array(terms.centre), terms.unit)
+    data = Data(trips, features, np.unique(trips.vehicles, return_inverse=True)[1])
+    if data.vehicle_count < MIN_GROUP:
+        log.warning(
+            "These tracks come from %d vehicles, too few to hide one among %d. "
+            "They get labels, but do not train the model.",
+            data.vehicle_count,
+            MIN_GROUP,
+        )
+    return data
+
+
+def train(model: Model, data: Data) -> None:
+    """One round, in place. Too few vehicles leave the model as it is: it would give them away."""
+    if data.vehicle_count < MIN_GROUP:
+        return
+    rows = data.features.smooth
+    first = not model.moment.any()
+    if first:
+        _adopt(model, data)
+    mean, matrix = model.scaling()
+    inputs = torch.tensor((rows - mean) @ matrix, dtype=torch.float32, device=model.mean.device)
+    network.fit(model.vae, inputs, _STEPS)
+    if not first:
+        _adopt(model, data)
+
+
+def evaluate(model: Model, data: Data) -> float:
+    """The share of the scaled features' variance that the decoder rebuilds, from 0 to 1."""
+    scale, vae = model.encoder()
+    inputs = scale(torch.tensor(data.features.smooth))
+    error = (vae.decode(vae(inputs)) - inputs).square().sum()
+    share = float(1 - error / (inputs - inputs.mean(0)).square().sum())
+    return max(0.0, share) if math.isfinite(share) else 0.0
+
+
+def summarise(
+    model: Model, data: Data, secret: bytes, min_group: int
+) -> tuple[NDArray[np.int16], Integers]:
+    """The rotated means of groups of at least `min_group` vehicles, and their counts of tracks."""
+    if min_group < 1:
+        raise InputError(f"A group cannot have {min_group} vehicles. Ask for 1 or more.")
+    turn, latents = rotation(secret, LATENTS), encode(model, data.features.smooth)
+    groups = form_groups(latents, data.vehicles, min_group)
+    if groups[0] < 0:
+        return np.zeros((0, LATENTS), np.int16), np.zeros(0, np.int64)
+    if min_group > 1:
+        # Smoothing mixes tracks unevenly, which could let one vehicle dominate a mean.
+        latents = encode(model, group_means(data.features.own, data.vehicles, groups))
+    means, sizes = quantise(latents @ turn, _REACH), np.bincount(groups).clip(max=MAX_WEIGHT)
+    order = np.lexsort(means.T)  # The order of the file must not show through.
+    return means[order], sizes[order]
+
+
+def label(model: Model, data: Data, secret: bytes, medoids: NDArray[np.int16]) -> Integers:
+    """For each of `data.tracks`, the position of its nearest medoid."""
+    if medoids.dtype != np.int16 or medoids.shape[1:] != (LATENTS,) or len(medoids) == 0:
+        raise InputError(
+            f"The medoids are {medoids.dtype} of shape {medoids.shape}. "
+            f"This model needs one or more int16 rows of {LATENTS} values."
+        )
+    latents = encode(model, data.features.smooth) @ rotation(secret, LATENTS)
+    return nearest_v1(quantise(latents, _REACH), medoids)
+
+
+def encode(model: Model, features: Floats) -> Floats:
+    """The latent of each row of features, before rotation."""
+    latents: Floats = model.encoder()(torch.tensor(features)).numpy()
+    if not np.isfinite(latents).all():
+        raise InputError("The clustering model's weights are damaged. Train it again.")
+    return latents
+
+
+def _adopt(model: Model, data: Data) -> None:
+    rows = data.features.smooth
+    model.mean.copy_(torch.tensor(rows.mean(axis=0)))
+    model.moment.copy_(torch.tensor(rows.T @ rows / len(rows)))
+    model.spread.copy_(torch.tensor(data.features.spread))
+
+
+def _parse(settings: Mapping[str, Any]) -> Settings:
+    try:
+        return msgspec.convert(settings, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"The task's clustering settings cannot be used: {error}. Ask its issuer which "
+            "release of fedtrail opened it."
+        ) from None

@@ -1,0 +1,79 @@
+"""Which tracks take the same route.
+
+Two tracks in one lane can start 50 m apart while the next lane is 3.6 m away. So a gap across the
+direction of travel counts in full, and a gap along it hardly at all, until it nears the track's
+length. Every constant is a share of the track's own length: no unit, scale or heading matters.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from fedtrail.clustering.arrays import Floats, Integers, blocks, squared_distances
+from fedtrail.clustering.paths import WAYPOINTS, Paths
+
+_NEIGHBOURS = 12
+_REFERENCES = 4000  # Beyond this many tracks, neighbours are sought among a sample.
+_ALONG = 0.0003  # the least weight of a squared gap along the route
+_PACE = 0.012  # the gap that a pace e times slower counts as
+_HEADING = 0.03  # the gap that a heading one radian off counts as
+_REACH = 0.035  # Tracks much further apart than this do not share a route.
+_WIDTH = 1.5  # of the kernel, in distances to the second-nearest track
+
+
+def route_weights(paths: Paths) -> tuple[sparse.csr_array, Integers]:
+    """How much each track resembles the others, in rows that sum to 1; and its nearest ones."""
+    count = len(paths)
+    references = np.sort(np.random.default_rng(0).permutation(count)[:_REFERENCES])
+    others, squares = _nearest(paths, references)
+    second = squares[:, :2].max(axis=1, initial=0)
+    width = np.minimum(_WIDTH**2 * second, (_REACH * paths.length) ** 2)
+    floor = (1e-6 * paths.usual_length) ** 2
+    weights = np.column_stack([np.ones(count), np.exp(-squares / (width[:, None] + floor))])
+    weights /= weights.sum(axis=1, keepdims=True)
+    columns = np.column_stack([np.arange(count), others])
+    starts = columns.shape[1] * np.arange(count + 1)
+    matrix = sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(count, count))
+    return matrix, others
+
+
+def _nearest(paths: Paths, references: Integers) -> tuple[Integers, Floats]:
+    """Each track's nearest references other than itself, nearest first, and their squared distances."""
+    count, wanted = len(paths), min(_NEIGHBOURS, len(references) - 1)
+    points = (paths.waypoints - np.median(paths.waypoints, axis=(0, 1))) / np.sqrt(WAYPOINTS)
+    places = points.reshape(count, -1)
+    headings = _unit(np.diff(points[:, ::3], axis=1))
+    manners = np.column_stack(
+        [_PACE * paths.pace, _HEADING * headings.reshape(count, -1) / np.sqrt(headings.shape[1])]
+    )
+    their_form, their_terms = _across(points[references])
+    theirs = np.hstack([their_terms, their_form]).T
+    others, squares = np.zeros((count, wanted), np.int64), np.zeros((count, wanted))
+    for block in blocks(count, len(references)):
+        scale = paths.length[block, None] ** 2
+        plain = squared_distances(places[block], places[references])
+        share = np.square(plain / (scale + 1e-12)) + _ALONG
+        table = np.abs(np.hstack(_across(points[block])) @ theirs) / 2
+        table += plain * np.minimum(share, 1, out=share)
+        table += scale * squared_distances(manners[block], manners[references])
+        table[np.arange(count)[block, None] == references] = np.inf
+        best = np.argpartition(table, wanted, axis=1)[:, :wanted]
+        others[block], squares[block] = references[best], np.take_along_axis(table, best, axis=1)
+    order = squares.argsort(axis=1)
+    return np.take_along_axis(others, order, axis=1), np.take_along_axis(squares, order, axis=1)
+
+
+def _across(points: Floats) -> tuple[Floats, Floats]:
+    """Rows such that `form[i] @ terms[j]` is the squared gap to j across the direction of i.
+
+    With i's normal (a, b) and c = -(a, b)·p at a waypoint p, the gap to (x, y) is ax + by + c.
+    """
+    x, y = np.moveaxis(points, -1, 0)
+    b, a = np.moveaxis(_unit(np.gradient(points, axis=1)) * [1, -1], -1, 0)
+    c = -(a * x + b * y)
+    form = [a * a, b * b, 2 * a * b, 2 * a * c, 2 * b * c, (c * c).sum(axis=1, keepdims=True)]
+    return np.hstack(form), np.hstack([x * x, y * y, x * y, x, y, np.ones((len(x), 1))])
+
+
+def _unit(vectors: Floats) -> Floats:
+    units: Floats = vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
+    return units

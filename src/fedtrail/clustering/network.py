@@ -1,0 +1,117 @@
+"""The autoencoder, and one loop that trains it for a single owner and for a federated round."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.optim.adam import adam
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A network's shape and training. With `beta` 0 it is a plain autoencoder."""
+
+    latents: int = 16
+    encoder: tuple[int, ...] = (64,)
+    decoder: tuple[int, ...] = (64,)
+    linear_path: bool = True  # beside the layers, so that training starts from a projection
+    beta: float = 0.01
+    keep_distances: float = 100.0
+    cross_entropy: bool = False  # for inputs from 0 to 1; otherwise squared error
+    batch: int = 128
+    rates: tuple[float, float] = (1e-3, 1e-4)  # Adam's first and last learning rate
+
+
+class Network(nn.Module):
+    """A variational autoencoder. Calling it gives the latent means, which are reproducible."""
+
+    def __init__(self, inputs: int, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.body = _layers(inputs, *recipe.encoder)
+        hidden = (inputs, *recipe.encoder)[-1]
+        self.mean = nn.Linear(hidden, recipe.latents)
+        self.log_variance = nn.Linear(hidden, recipe.latents)
+        self.decoder = _layers(recipe.latents, *recipe.decoder)
+        self.output = nn.Linear((recipe.latents, *recipe.decoder)[-1], inputs)
+        self.projection = None
+        if recipe.linear_path:
+            self.projection = nn.Parameter(torch.eye(inputs, recipe.latents))
+            for layer in self.mean, self.log_variance, self.output:
+                nn.init.zeros_(layer.weight)
+                nn.init.constant_(layer.bias, -5 if layer is self.log_variance else 0)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self._mean(inputs, self.body(inputs))
+
+    def decode(self, latents: Tensor) -> Tensor:
+        """The inputs rebuilt; their logits under a cross-entropy recipe."""
+        rebuilt: Tensor = self.output(self.decoder(latents))
+        return rebuilt if self.projection is None else rebuilt + latents @ self.projection.T
+
+    def loss(self, inputs: Tensor) -> Tensor:
+        """The recipe's loss for each row of a batch, averaged."""
+        recipe, hidden = self.recipe, self.body(inputs)
+        latents = mean = self._mean(inputs, hidden)
+        total = inputs.new_zeros(())
+        if recipe.beta:
+            log_variance = self.log_variance(hidden).clamp(-20, 10)
+            latents = mean + (log_variance / 2).exp() * torch.randn(mean.shape).to(mean)
+            divergence = (mean**2 + log_variance.exp() - log_variance - 1).sum() / 2
+            total = total + recipe.beta * divergence
+        error = (
+            functional.binary_cross_entropy_with_logits
+            if recipe.cross_entropy
+            else functional.mse_loss
+        )
+        total = (total + error(self.decode(latents), inputs, reduction="sum")) / len(inputs)
+        if recipe.keep_distances and len(inputs) > 1:
+            before, after = _gaps(inputs), _gaps(mean)
+            # A relative error, so that a lane's width is kept as well as a road's length.
+            strain = (after - before) / (before + 0.01)
+            total = total + recipe.keep_distances * strain.square().mean()
+        return total
+
+    def _mean(self, inputs: Tensor, hidden: Tensor) -> Tensor:
+        mean: Tensor = self.mean(hidden)
+        return mean if self.projection is None else mean + inputs @ self.projection
+
+
+def fit(network: Network, inputs: Tensor, steps: int) -> None:
+    """Train in place for `steps` batches. All randomness comes from torch's global generator."""
+    first, last = network.recipe.rates
+    weights = [p for name, p in network.named_parameters() if _trained(name, network.recipe)]
+    # torch.optim.Adam would import the compiler, which takes longer than this training does.
+    means, squares = ([torch.zeros_like(p) for p in weights] for _ in range(2))
+    counts = [inputs.new_zeros(()) for _ in weights]
+    batches: list[Tensor] = []
+    for step in range(steps):
+        if not batches:
+            parts = math.ceil(len(inputs) / network.recipe.batch)
+            batches = list(torch.randperm(len(inputs)).to(inputs.device).tensor_split(parts))
+        gradients = torch.autograd.grad(network.loss(inputs[batches.pop()]), weights)
+        with torch.no_grad():
+            adam(
+                list(weights), [g.contiguous() for g in gradients], means, squares, [], counts,
+                fused=True, amsgrad=False, maximize=False, weight_decay=0,
+                lr=first * (last / first) ** (step / max(1, steps - 1)),
+                beta1=0.9, beta2=0.999, eps=1e-8,
+            )  # fmt: skip
+
+
+def _trained(name: str, recipe: Recipe) -> bool:
+    return recipe.beta > 0 or not name.startswith("log_variance")
+
+
+def _gaps(rows: Tensor) -> Tensor:
+    """The distances from each row to the next four, which in a shuffled batch are random ones."""
+    others = torch.stack([rows.roll(shift, 0) for shift in range(1, 5)])
+    gaps: Tensor = torch.linalg.vector_norm(rows - others, dim=-1)
+    return gaps
+
+
+def _layers(*sizes: int) -> nn.Sequential:
+    return nn.Sequential(*(m for a, b in pairwise(sizes) for m in (nn.Linear(a, b), nn.ReLU())))

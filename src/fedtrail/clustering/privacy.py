@@ -1,0 +1,79 @@
+"""What leaves a participant: means of groups of vehicles, turned by a secret, as int16."""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from scipy.special import ndtri
+
+from fedtrail.clustering.arrays import Floats, Integers
+from fedtrail.errors import InputError
+
+MIN_GROUP = 5
+
+_LONGEST = 32_000  # int16 steps; no rotation can then take a value out of range
+
+
+def form_groups(latents: Floats, vehicles: Integers, min_group: int) -> Integers:
+    """A group for each track, of at least `min_group` distinct vehicles; -1 if there are too few.
+
+    Every group that is too small joins its nearest one, until none is. So a route with enough
+    vehicles of its own is never cut up to fill other groups.
+    """
+    if len(np.unique(vehicles)) < min_group:
+        return np.full(len(latents), -1)
+    if min_group == 1:
+        return np.arange(len(latents))
+    groups = np.unique(latents, axis=0, return_inverse=True)[1].ravel()
+    while True:
+        count = groups.max() + 1
+        small = np.flatnonzero(np.bincount(_members(groups, vehicles)[0]) < min_group)
+        if len(small) == 0:
+            return groups.astype(np.int64)
+        centres = _means(latents, groups)
+        found = KDTree(centres).query(centres[small], k=2, eps=0.2)[1]
+        nearest = np.where(found[:, 0] == small, found[:, 1], found[:, 0])
+        links = sparse.coo_array((np.ones(len(small)), (small, nearest)), shape=(count, count))
+        groups = connected_components(links, directed=False)[1][groups]
+
+
+def group_means(latents: Floats, vehicles: Integers, groups: Integers) -> Floats:
+    """Each group's mean, in which a vehicle counts once however many tracks it has there."""
+    group_of_member, member_of_track = _members(groups, vehicles)
+    return _means(_means(latents, member_of_track), group_of_member)
+
+
+def rotation(secret: bytes, size: int) -> Floats:
+    """An orthogonal matrix drawn uniformly by the secret, and by no library's random stream."""
+    if len(secret) != 32:
+        raise InputError(f"The rotation secret has {len(secret)} bytes. It must have 32.")
+    stream = hashlib.shake_256(b"fedtrail rotation v1" + secret).digest(4 * size * size)
+    normal = ndtri((np.frombuffer(stream, "<u4") + 0.5) / 2**32).reshape(size, size)
+    q, r = np.linalg.qr(normal)
+    matrix: Floats = q * np.sign(np.diag(r))
+    return matrix
+
+
+def quantise(latents: Floats, reach: float) -> NDArray[np.int16]:
+    """Latents in int16 steps. One further than `reach` from the origin is drawn in to it."""
+    lengths = np.linalg.norm(latents, axis=1, keepdims=True)
+    steps: NDArray[np.int16] = np.rint(latents * _LONGEST / lengths.clip(reach)).astype(np.int16)
+    return steps
+
+
+def _members(groups: Integers, vehicles: Integers) -> tuple[Integers, Integers]:
+    """The group of each distinct (group, vehicle) pair, and each track's pair."""
+    width = int(vehicles.max()) + 1
+    pairs, pair_of_track = np.unique(
+        groups.astype(np.int64) * width + vehicles, return_inverse=True
+    )
+    return pairs // width, pair_of_track
+
+
+def _means(rows: Floats, groups: Integers) -> Floats:
+    sums = np.column_stack([np.bincount(groups, column) for column in rows.T])
+    means: Floats = sums / np.bincount(groups)[:, None]
+    return means
