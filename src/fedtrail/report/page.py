@@ -1,0 +1,72 @@
+"""The frame that every page shares, and the blocks that sections are made of.
+
+Every function returns Markup and escapes each plain string that it is given.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from fedtrail.files import write_file
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("fedtrail.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, **values: object) -> Markup:
+    """Fill one of the files in `templates`."""
+    return Markup(_TEMPLATES.get_template(template).render(values))
+
+
+def page(title: str, *sections: Markup, lead: str = "", private: bool) -> str:
+    """A whole page. `private` adds the notice that it draws its owner's tracks."""
+    style = files("fedtrail.report").joinpath("templates/style.css").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    return render(
+        "page.html",
+        title=title,
+        lead=lead,
+        private=private,
+        sections=sections,
+        style=Markup(style),
+        digest=digest,
+    )
+
+
+def write_page(path: Path, title: str, *sections: Markup, lead: str = "", private: bool) -> None:
+    """Write a page atomically."""
+    write_file(path, page(title, *sections, lead=lead, private=private).encode(errors="replace"))
+
+
+def section(title: str, *blocks: str) -> Markup:
+    """A titled section. A block that is plain text becomes a paragraph."""
+    return render("section.html", title=title, blocks=blocks)
+
+
+def figures(values: Mapping[str, str]) -> Markup:
+    """A row of headline figures, by name."""
+    return render("figures.html", values=values)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+    """A table that scrolls sideways on a narrow screen. Columns of numbers align right."""
+    body = [list(row) for row in rows]
+    numeric = [
+        all(isinstance(row[column], int | float) for row in body) for column in range(len(header))
+    ]
+    return render("table.html", header=header, rows=body, numeric=numeric)
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 track`, `1,200 tracks`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
