@@ -25,7 +25,7 @@ def cache_folder() -> Path:
 
 
 def install_once(folder: Path, label: str, install: Callable[[Path, Path], None]) -> None:
-    """Unless `folder` exists, have `install(draft, downloads)` fill a draft that then becomes it."""
+    """Unless `folder` exists, `install(draft, downloads)` fills a draft that becomes it."""
     with locked(folder.with_name(f"{folder.name}.lock"), f"installing {label}", INSTALL_LIMIT_S):
         if folder.is_dir():
             return

@@ -21,6 +21,7 @@ from fedtrail.services.processes import (
     environment,
     guarded,
     listening_port,
+    post,
     scratch_folder,
 )
 
@@ -114,9 +115,10 @@ def answers(node: ChainNode) -> bool:
     """Whether the chain answers JSON-RPC."""
     request = {"jsonrpc": "2.0", "id": 1, "method": "eth_blockNumber", "params": []}
     try:
-        return httpx.post(node.url, json=request, timeout=3, trust_env=False).is_success
+        post(node.url, json=request)
     except httpx.HTTPError:
         return False
+    return True
 
 
 def ganache_port(folder: Path) -> int | None:

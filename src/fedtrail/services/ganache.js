@@ -1,5 +1,6 @@
 // Runs Ganache: node ganache.js CORE HOST PORT sync|nosync OPTIONS
 // Its own command line refuses port 0, serves any web page, and never syncs its database.
+// The hooks below rely on the internals of 7.9, its last release.
 const http = require("http");
 const [core, host, port, durability, options] = process.argv.slice(2);
 const load = require("module").createRequire(core);
@@ -22,16 +23,31 @@ http.Server.prototype.emit = function (event, request, ...rest) {
 };
 
 // A block is one batch, written after its state and before its transaction is acknowledged.
-if (durability === "sync") {
-  const batch = load("leveldown/chained-batch").prototype;
-  const write = batch._write;
-  batch._write = function (settings, done) {
-    write.call(this, { ...settings, sync: true }, done);
-  };
-}
+let written = Promise.resolve();
+const batch = load("leveldown/chained-batch").prototype;
+const write = batch._write;
+batch._write = function (settings, done) {
+  written = new Promise((resolve) => {
+    write.call(this, { ...settings, sync: durability === "sync" }, (error) => {
+      if (error) fail(error); // A full disk: the block exists in memory only.
+      done();
+      resolve();
+    });
+  });
+};
 
 process.on("uncaughtException", fail);
 const server = load(core).server(JSON.parse(options));
+
+// Ganache shows a block as the latest before it is written. A reader would find no logs in it,
+// and after a crash would take its absence for a rewritten chain. So replies wait for the write.
+const execute = server.provider._requestRaw.bind(server.provider);
+server.provider._requestRaw = async (request) => {
+  const reply = await execute(request);
+  if (request.method === "eth_subscribe") return reply;
+  return { value: Promise.resolve(reply.value).finally(() => written) };
+};
+
 server.listen(Number(port), host).then(() => {
   // All that was acknowledged is written, and a clean close would wait for idle clients.
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(0));

@@ -47,6 +47,7 @@ def throwaway_kubo(swarm_key: str | None = None) -> Iterator[KuboNode]:
         config = json.loads((repo / "config").read_bytes())
         any_port = multiaddr(LOOPBACK, 0)
         config |= private_settings(any_port, token, any_port if swarm_key else None)
+        _keep_pins_in_memory(repo, config)
         (repo / "config").write_text(json.dumps(config))
         if swarm_key:
             (repo / "swarm.key").write_text(swarm_key)
@@ -128,10 +129,19 @@ def rpc_port(folder: Path) -> int | None:
     return int((folder / "repo" / "api").read_text().rpartition("/")[2])
 
 
+def _keep_pins_in_memory(repo: Path, config: dict[str, Any]) -> None:
+    """Drop LevelDB, which syncs every pin. Blocks stay in files, so memory does not grow."""
+    config["Datastore"]["Spec"]["mounts"][1] = {"mountpoint": "/", "type": "mem"}
+    spec = json.loads((repo / "datastore_spec").read_bytes())
+    spec["mounts"][1] = {"mountpoint": "/"}
+    # Kubo compares this file as text.
+    (repo / "datastore_spec").write_text(json.dumps(spec, separators=(",", ":")))
+
+
 def _environment(repo: Path) -> dict[str, str]:
     return environment() | {
         "IPFS_PATH": str(repo),
         "IPFS_TELEMETRY": "off",
         "LIBP2P_FORCE_PNET": "1",  # Without a swarm key, refuse to go online.
-        "LIBP2P_TCP_REUSEPORT": "false",  # Or two nodes could share a port, or dial each other dead.
+        "LIBP2P_TCP_REUSEPORT": "false",  # Else two nodes that dial at once both fail.
     }

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -11,9 +12,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import filelock
+import httpx
 import psutil
 
 from fedtrail.errors import FedtrailError
@@ -22,6 +24,9 @@ LOOPBACK = "127.0.0.1"
 LOG_NAME = "service.log"
 START_LIMIT_S = 120
 STOP_LIMIT_S = 30
+CALL_LIMIT_S = 3
+# The services speak plain HTTP, and loading the CA store would cost more than the call.
+_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -98,6 +103,12 @@ def alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def post(url: str, **request: Any) -> httpx.Response:
+    """Call a service on this machine, past any proxy, and raise unless it succeeds in time."""
+    with httpx.Client(timeout=CALL_LIMIT_S, trust_env=False, verify=_NO_AUTHORITIES) as client:
+        return client.post(url, **request).raise_for_status()
 
 
 def listening_port(process: psutil.Process) -> int | None:

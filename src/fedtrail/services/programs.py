@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import ssl
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -160,6 +161,12 @@ def _from_npm(program: Program) -> Path:
             "npm",
             env={
                 "PATH": f"{runtime.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+                # Node ignores the system's CA store, which a company's proxy depends on.
+                "NODE_EXTRA_CA_CERTS": os.environ.get("NODE_EXTRA_CA_CERTS")
+                or ssl.get_default_verify_paths().cafile
+                or "",
+                "npm_config_fetch_retry_mintimeout": "500",  # By default, offline costs 70 s.
+                "npm_config_fetch_retry_maxtimeout": "2000",
                 "npm_config_global": "false",
                 "npm_config_include": "optional",  # Anvil's binary is an optional dependency.
                 "npm_config_ignore_scripts": "true",

@@ -11,9 +11,9 @@ import httpx
 
 from fedtrail.errors import InputError, TransientError
 from fedtrail.services.kubo import KuboNode
+from fedtrail.services.processes import post
 
 MAX_PEERS = 1000
-CALL_LIMIT_S = 3
 
 _KEY_HEADER = "/key/swarm/psk/1.0.0/\n/base16/\n"
 _PEER = re.compile(
@@ -122,14 +122,11 @@ def _parse_peer(address: str) -> str:
 
 def _call(node: KuboNode, command: str, *arguments: str) -> Any:
     try:
-        response = httpx.post(
+        return post(
             f"{node.url}/api/v0/{command}",
             params={"arg": arguments},
             headers={"Authorization": f"Bearer {node.token}"},
-            timeout=CALL_LIMIT_S,
-            trust_env=False,  # A proxy must not see the token.
-        )
-        return response.raise_for_status().json()
+        ).json()
     except (httpx.HTTPError, ValueError) as error:
         raise TransientError(
             f"Kubo at {node.url} did not answer `{command}` ({type(error).__name__}). "
