@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories import exports, names
+from fedtrail.trajectories import known, names
 from fedtrail.trajectories.dates import looks_like_dates, seconds_of_day
 from fedtrail.trajectories.numbers import as_text, decimal_mark, is_missing
 from fedtrail.trajectories.options import ReadOptions, flag
@@ -42,7 +42,7 @@ class Layout:
 
 def find_layout(table: Table, given: ReadOptions) -> Layout:
     """The only plausible meaning of the columns, or an error that names the option to give."""
-    export, implied = exports.recognise(table, given)
+    export, implied = known.recognise(table, given)
     options = _merged(given, _merged(table.implied, implied))
     position, degrees = _position(table, options)
     if degrees and not (options.units or options.crs):
@@ -68,7 +68,7 @@ def find_layout(table: Table, given: ReadOptions) -> Layout:
     label = next(iter(names.best(free, names.LABEL)), None)
     spans = [name for name in free if names.heading(name).key == "totalframes"]
     span = spans[0] if spans and time == (frame,) else None
-    if time and export != exports.NGSIM:
+    if time and export != known.NGSIM:
         frame = None
     return Layout(
         options, export, position, time, frame, track, vehicle, tuple(recording), label, span
@@ -142,8 +142,8 @@ def _time(
                 unreadable = unreadable or columns
         if readings:
             return _finest(readings), options
-    if rounded and frame and export == exports.NGSIM:
-        return (frame,), replace(options, time_unit=None, frame_rate=exports.NGSIM_FRAME_RATE)
+    if rounded and frame and export == known.NGSIM:
+        return (frame,), replace(options, time_unit=None, frame_rate=known.NGSIM_FRAME_RATE)
     if rounded:
         raise rounded
     return tuple(named) or unreadable or ((date,) if date else ()), options

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories import exports
+from fedtrail.trajectories import known
 from fedtrail.trajectories.layout import Layout
 from fedtrail.trajectories.numbers import as_text, is_missing, parse_numbers
 from fedtrail.trajectories.options import ReadOptions
@@ -43,7 +43,7 @@ def extract(table: Table, layout: Layout) -> Points:
     rows = len(cells)
     if not rows:
         raise NoTracksError("has a header but no rows. Export it again.")
-    layout_is_porto = layout.export == exports.PORTO
+    layout_is_porto = layout.export == known.PORTO
     if len(layout.position) == 1:
         cells = _exploded(cells, layout)
     x, y = (cells[name] for name in (layout.position * 2)[:2])
@@ -57,7 +57,7 @@ def extract(table: Table, layout: Layout) -> Points:
         times = parse_times(cells[layout.time[-1]], date, layout.options)
         columns["time"] = times.seconds
         if layout_is_porto and "\0step" in cells.columns:
-            columns["time"] += cells["\0step"] * exports.PORTO_STEP
+            columns["time"] += cells["\0step"] * known.PORTO_STEP
         if times.later is not None:
             columns["later"] = times.later
     elif rate := layout.options.frame_rate:
@@ -72,7 +72,7 @@ def extract(table: Table, layout: Layout) -> Points:
         layout = replace(layout, time=())
     frame = pl.DataFrame(columns | _identities(cells, layout))
     frame = frame.hstack(cells.select(pl.selectors.by_name(FILE, PART, require_all=False)))
-    if layout.export == exports.NGSIM and times:
+    if layout.export == known.NGSIM and times:
         frame = _ngsim_recordings(frame, cells, layout)
     faults = _faults(frame, cells, layout, positions, (x, y))
     dropped: Counter[str] = Counter()
@@ -165,7 +165,7 @@ def _ngsim_recordings(frame: pl.DataFrame, cells: pl.DataFrame, layout: Layout) 
     numbered = None
     if layout.frame and layout.frame not in layout.time:
         frames = parse_numbers(cells[layout.frame], "point")
-        start = (frame["time"] * exports.NGSIM_FRAME_RATE - frames).round().alias("start")
+        start = (frame["time"] * known.NGSIM_FRAME_RATE - frames).round().alias("start")
         marked = frame.select(*vehicle).with_columns(start)
         # Files thinned by others count frames at another rate, so their starts drift.
         if marked.n_unique() <= len(frame) / 2 and start.count():

@@ -15,7 +15,7 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.assembly import assemble
-from fedtrail.trajectories.exports import with_header
+from fedtrail.trajectories.known import with_header
 from fedtrail.trajectories.formats import frames, open_table
 from fedtrail.trajectories.inspection import Inspection, describe, warnings_about
 from fedtrail.trajectories.layout import find_layout
