@@ -61,17 +61,16 @@ def throwaway_chain(program: Literal["anvil", "ganache"] | None = None) -> Itera
 
 @contextmanager
 def _throwaway(program: str) -> Iterator[ChainNode]:
-    with scratch_folder(program) as folder:
-        # The system picks the port as the service binds it, so nobody can take it first.
-        launch = _anvil_launch() if program == "anvil" else ganache_launch(LOOPBACK, 0, sync=False)
-        with guarded(launch, folder) as process:
-            port = await_ready(
-                launch.name,
-                process,
-                folder,
-                lambda: listening_port(process) if program == "anvil" else ganache_port(folder),
-            )
-            yield ChainNode(f"http://{LOOPBACK}:{port}", program, process.pid)
+    # The system picks the port as the service binds it, so nobody can take it first.
+    launch = _anvil_launch() if program == "anvil" else ganache_launch(LOOPBACK, 0, sync=False)
+    with scratch_folder(program) as folder, guarded(launch, folder) as process:
+        port = await_ready(
+            launch.name,
+            process,
+            folder,
+            lambda: listening_port(process) if program == "anvil" else ganache_port(folder),
+        )
+        yield ChainNode(f"http://{LOOPBACK}:{port}", program, process.pid)
 
 
 def _anvil_launch() -> Launch:
