@@ -50,8 +50,7 @@ def detect(
         write_events_page(report, found.tracks, found.events, found.notes)
     for line in found.notes:
         note(line)
-    show(
-        f"{len(table)} events in {table['track_id'].n_unique()} of {len(found.tracks)} tracks: {out}"
-    )
+    flagged = table["track_id"].n_unique()
+    show(f"{len(table)} events in {flagged} of {len(found.tracks)} tracks: {out}")
     for label, count in sorted(table["label"].value_counts().rows()):
         show(f"  {label}: {count}")

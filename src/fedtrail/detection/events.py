@@ -5,10 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import torch
-from numpy.typing import NDArray
 
 from fedtrail.detection.features import channels, own_frame
-from fedtrail.detection.grid import TICK, Flags, Floats, Grid, Indices, changes, resample, runs
+from fedtrail.detection.grid import (
+    TICK,
+    Flags,
+    Floats,
+    Grid,
+    Indices,
+    changes,
+    means,
+    resample,
+    runs,
+)
 from fedtrail.detection.labels import ANOMALIES, NAMES, Label
 from fedtrail.detection.models import Detector
 from fedtrail.detection.sparsity import MAX_STEP
@@ -18,10 +27,13 @@ from fedtrail.trajectories.tracks import Tracks
 _BEAT = 2 * TICK  # seconds between the network's verdicts
 # By label, in seconds: the span over which a score is averaged, which is also the shortest
 # event; and the longest lull within one event.
-_SPAN = (0.0, 1.5, 4.0, 5.0, 3.5, 2.0)
+_SPAN = (0.0, 1.5, 4.0, 6.0, 3.5, 2.0)
 _LULL = (0.0, 0.0, 3.0, 2.0, 2.0, 1.0)
 _LONG_STOP = 23.5  # seconds: 25, less what blurs its two ends
 _CREEP = 3.0  # metres that a vehicle may move during a lull and still be standing
+# Noise can look like swinging for a few seconds, so swings must stand out from the file's own.
+_AXIS = {Label.FREQUENT_SHIFTING: 0, Label.SWERVING: 1}
+_ABOVE_NOISE = 2.5
 # An event that touches one of an earlier kind is part of it, like pulling away after backing.
 _PRECEDENCE = (
     Label.REVERSE_DRIVING,
@@ -63,7 +75,8 @@ def observe(tracks: Tracks) -> Scene:
 def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
     """The events, a row each: track_id, label, start, end, score."""
     grid = scene.traffic.grid
-    chances = _chances(model, scene)
+    chances, shake = _judge(model, scene)
+    noise = _noise(shake, grid)
     chances[Label.REVERSE_DRIVING] = np.maximum(
         chances[Label.REVERSE_DRIVING], scene.wrong_way[::2]
     )
@@ -72,7 +85,9 @@ def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
     for label in ANOMALIES:
         spans = _spans(chances[label], grid, label)
         keep = spans.scores >= thresholds[label]
-        keep &= _means(grid.step[::2], spans.starts, spans.stops) <= MAX_STEP[label]
+        keep &= means(grid.step[::2], spans.starts, spans.stops) <= MAX_STEP[label]
+        if label in _AXIS:
+            keep &= means(shake[_AXIS[label]], spans.starts, spans.stops) > _ABOVE_NOISE * noise
         if label == Label.LONG_STOP:
             keep &= (spans.stops - spans.starts) * _BEAT >= _LONG_STOP
             stands = Stands(2 * spans.starts, 2 * spans.stops)
@@ -99,10 +114,11 @@ def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
     )
 
 
-def _chances(model: Detector, scene: Scene) -> NDArray[np.float32]:
-    """The probability of each label at each beat, shaped (labels, beats)."""
+def _judge(model: Detector, scene: Scene) -> tuple[Floats, Floats]:
+    """At each beat, the probability of each label, and `Motion.shake`."""
     grid = scene.traffic.grid
     chances = np.zeros((len(Label), len(grid.time) // 2), np.float32)
+    shake = np.zeros((2, len(grid.time) // 2), np.float32)
     model.eval()
     for samples, valid in grid.batches():
         motion = own_frame(grid.velocity[samples], valid, scene.opposed[samples])
@@ -110,8 +126,17 @@ def _chances(model: Detector, scene: Scene) -> NDArray[np.float32]:
         with torch.inference_mode():
             logits = model(inputs.to(model.thresholds.device))
             answer = logits.permute(2, 0, 1).softmax(0).cpu().numpy()
-        chances[:, samples[:, ::2][valid[:, ::2]] // 2] = answer[:, valid[:, ::2]]
-    return chances
+        real = valid[:, ::2]
+        beats = samples[:, ::2][real] // 2
+        chances[:, beats], shake[:, beats] = answer[:, real], motion.shake[..., ::2][:, real]
+    return chances, shake
+
+
+def _noise(shake: Floats, grid: Grid) -> float:
+    """How much the median stretch shakes on its calmer axis, in m/s."""
+    starts, stops = grid.offsets[:-1] // 2, grid.offsets[1:] // 2
+    calmer = np.minimum(*(means(axis, starts, stops) for axis in shake))
+    return float(np.median(calmer)) if len(calmer) else 0.0
 
 
 def _spans(chance: Floats, grid: Grid, label: Label) -> _Spans:
@@ -127,14 +152,9 @@ def _spans(chance: Floats, grid: Grid, label: Label) -> _Spans:
     starts, stops = starts[np.append(True, apart)], stops[np.append(apart, True)]
     span = round(_SPAN[label] / _BEAT)
     starts, stops = starts[stops - starts >= span], stops[stops - starts >= span]
-    means = np.convolve(chance, np.full(span, 1 / span, np.float32))[span - 1 :]
-    best = np.maximum.reduceat(means, np.column_stack([starts, stops - span + 1]).ravel())[::2]
+    averaged = np.convolve(chance, np.full(span, 1 / span, np.float32))[span - 1 :]
+    best = np.maximum.reduceat(averaged, np.column_stack([starts, stops - span + 1]).ravel())[::2]
     return _Spans(starts, stops, np.minimum(best, 1).astype(np.float64))
-
-
-def _means(values: Floats, starts: Indices, stops: Indices) -> Floats:
-    totals = np.concatenate([[0], np.cumsum(values)])
-    return (totals[stops] - totals[starts]) / (stops - starts)
 
 
 def _touch(spans: _Spans, others: _Spans, grid: Grid) -> Flags:

@@ -8,15 +8,16 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
-from fedtrail.detection.grid import TICK, Flags, Floats, Indices, Points, runs, spread
+from fedtrail.detection.grid import TICK, Flags, Floats, Indices, Points, means, runs, spread
 
 Values = TypeVar("Values", Floats, Points)
 
-CHANNELS = 9  # The last is 1 on a stretch and 0 on padding.
+CHANNELS = 12  # The last is 1 on a stretch and 0 on padding.
 
 _TREND = 2.0  # seconds; averages out a swerve, yet follows a bend
+_NOISE_SPAN = 161  # samples
 _MOVING = 0.7  # m/s
 _SHORTEST_MOVE = 2.0  # metres
 _TELLING_MOVE = 8.0  # metres; a shorter move may be a standing receiver's drift
@@ -31,6 +32,9 @@ class Motion:
     along: Floats  # m/s, negative when backing
     across: Floats  # m/s, to the left
     turn: Floats  # rad/s, of the frame
+    trend: Floats  # `along`, without its swings
+    shake: Floats  # (2, rows, samples): the size of the swings along and across, in m/s
+    support: Floats  # the share of a trend's window that lies on the stretch
 
 
 def smooth(values: Values, seconds: float) -> Values:
@@ -52,27 +56,34 @@ def own_frame(velocity: Points, valid: Flags, opposed: Flags | None = None) -> M
     own = velocity * facing.conj()
     turn = np.zeros_like(own.real)
     turn[:, 1:] = (facing[:, 1:] * facing[:, :-1].conj()).imag / TICK
-    return Motion(own.real, own.imag, turn * valid)
+    support = np.maximum(smooth(valid.astype(np.float32), _TREND), 1e-6)
+    trend = smooth(own.real, _TREND) / support * valid
+    shake = np.abs(smooth(np.stack([own.real - trend, own.imag]), 0.4)) * valid
+    return Motion(own.real, own.imag, turn * valid, trend, shake, support)
 
 
 def channels(motion: Motion, step: Floats, valid: Flags) -> NDArray[np.float32]:
     """The network's input, shaped (rows, samples, `CHANNELS`)."""
-    mask = valid.astype(np.float32)
-    weight = np.maximum(smooth(mask, _TREND), 1e-6)
-    trend = smooth(motion.along, _TREND) / weight
-    speed = smooth(motion.along, 0.3) / np.maximum(smooth(mask, 0.3), 1e-6)
-    acceleration = np.diff(speed, axis=1, prepend=speed[:, :1]) / TICK
+    mask, trend = valid.astype(np.float32), motion.trend
+    speed = trend + smooth(motion.along - trend, 0.3)
+    acceleration = np.diff(speed, axis=1, prepend=speed[:, :1]) * mask / TICK
+    gain = uniform_filter1d(acceleration, 9, mode="constant")  # m/s², over about 2 s
     offset = np.cumsum(motion.across, axis=1) * mask * TICK
+    # An anomaly shakes one axis, and a poor sensor shakes both.
+    noise = uniform_filter1d(motion.shake, _NOISE_SPAN, mode="constant").min(axis=0)
+    noise /= np.maximum(uniform_filter1d(mask, _NOISE_SPAN, mode="constant"), 1e-3)
     unbounded = [
         trend / 15,
         acceleration / 3,
+        np.maximum(gain - 2.5, 0),
         (motion.along - trend) / 1.5,
         motion.across,
-        (offset - smooth(offset, _TREND) / weight) * 2,
+        (offset - smooth(offset, _TREND) / motion.support) * 2,
         motion.turn * trend / 1.5,
+        noise * 8,
     ]
+    bounded = [np.clip(gain / 2.5, -3, 3), np.tanh(speed / 2), np.log(step / TICK) / 2, mask]
     # The arcsinh keeps a tracking glitch from swamping its neighbours.
-    bounded = [np.tanh(speed / 2), np.log(step / TICK) / 2, mask]
     stacked = np.stack([*map(np.arcsinh, unbounded), *bounded], axis=-1, dtype=np.float32)
     return stacked * mask[..., None]
 
@@ -87,8 +98,7 @@ def _gears(velocity: Points, opposed: Flags | None) -> NDArray[np.int8]:
     breaks[::width] = True
     speed = np.abs(flat)
     starts, stops = runs(speed > _MOVING, breaks)
-    travelled = np.concatenate([[0], np.cumsum(speed, dtype=np.float64)]) * TICK
-    length = travelled[stops] - travelled[starts]
+    length = means(speed, starts, stops) * (stops - starts) * TICK
     starts, stops, length = (part[length >= _SHORTEST_MOVE] for part in (starts, stops, length))
 
     inset = np.minimum((stops - starts) // 2, 4)
@@ -98,7 +108,7 @@ def _gears(velocity: Points, opposed: Flags | None) -> NDArray[np.int8]:
     forwards = (length > _LONGEST_BACKING) | (length > _FASTEST_BACKING * TICK * (stops - starts))
     credit = length
     if opposed is not None:
-        credit = np.where(opposed.ravel()[(starts + stops) // 2], length / 100, length)
+        credit = np.where(means(opposed.ravel(), starts, stops) > 0.3, length / 100, length)
     gear = np.ones(len(starts), np.int8)
     doubtful = np.unique(row[1:][cusp])
     for first, stop in np.searchsorted(row, np.column_stack([doubtful, doubtful + 1])):

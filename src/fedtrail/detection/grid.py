@@ -77,6 +77,12 @@ def spread(starts: Indices, stops: Indices) -> Indices:
     return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
 
 
+def means(values: Floats | Flags, starts: Indices, stops: Indices) -> Floats:
+    """The mean of `values` over each range."""
+    totals = np.concatenate([[0], np.cumsum(values, dtype=np.float64)])
+    return (totals[stops] - totals[starts]) / (stops - starts)
+
+
 def resample(tracks: Tracks) -> Grid:
     """Cut tracks at their silences, and resample every stretch that is long enough to judge."""
     time = times(tracks)

@@ -210,6 +210,14 @@ def uneven_speed(stage: Stage) -> Altered:
     return stage.along(_sped(stage, size * wave), during)
 
 
+def dithering(stage: Stage) -> Altered:
+    """Pick a slightly different speed every second, as simulators' drivers do."""
+    seconds = stage.time.astype(np.int64)
+    dither = stage.random.uniform(-1, 1, (len(stage.speed), seconds[-1] + 1)).astype(np.float32)
+    change = dither[:, seconds] * stage.draw(0.4, 1.6)
+    return stage.along(_sped(stage, change), change != 0)
+
+
 def short_stop(stage: Stage) -> Altered:
     """Stop for a moment, perhaps rolling back a little."""
     duration = stage.draw(0, 5)

@@ -12,7 +12,8 @@ from fedtrail.detection.labels import Label
 from fedtrail.errors import InputError
 
 FORMAT = 1  # Covers the features and the outputs' meaning as well as the tensors.
-_THRESHOLD = 0.8
+# By label. Chosen on held-out training vehicles, where tracking glitches resemble shifting most.
+_THRESHOLDS = (1.0, 0.85, 0.8, 0.95, 0.88, 0.8)
 
 
 class Detector(nn.Module):
@@ -29,7 +30,7 @@ class Detector(nn.Module):
         super().__init__()
         self.register_buffer("detector_format", torch.tensor([FORMAT]))
         self.register_buffer("rounds", torch.tensor([0]))
-        self.register_buffer("thresholds", torch.full((len(Label),), _THRESHOLD))
+        self.register_buffer("thresholds", torch.tensor(_THRESHOLDS))
 
 
 class Dilated(Detector):

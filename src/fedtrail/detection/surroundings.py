@@ -15,6 +15,8 @@ from fedtrail.trajectories.tracks import Tracks
 FEWEST_WITNESSES = 3  # other tracks
 
 _SPACING = 10.0  # metres between a track's marks
+_CHORD = 6  # samples over which a direction is taken
+_DRIVING = 1.3  # m/s
 _HALF_LANE = 1.8  # metres
 _ALIGNED = 0.8  # cosine
 _APART = 1e6  # keeps recordings from meeting in a tree
@@ -62,17 +64,16 @@ class Traffic:
 
 def survey(tracks: Tracks, grid: Grid) -> Traffic:
     """Mark where, when and which way the vehicles drove."""
-    middle = np.arange(2, len(grid.time) - 2)
-    chord = grid.position[4:] - grid.position[:-4]
-    length = np.abs(chord) * (grid.stretch[4:] == grid.stretch[:-4])
-    moving = np.flatnonzero(length > 4 * TICK * 1.2)
-    travelled = np.cumsum(length[moving] / 4)
-    first = changes(grid.stretch[middle[moving]])
+    chord = grid.position[_CHORD:] - grid.position[:-_CHORD]
+    length = np.abs(chord) * (grid.stretch[_CHORD:] == grid.stretch[:-_CHORD])
+    moving = np.flatnonzero(length > _CHORD * TICK * _DRIVING)
+    travelled = np.cumsum(length[moving] / _CHORD)
+    first = changes(moving - np.arange(len(moving)))
     travelled -= np.maximum.accumulate(travelled * first)
     marked = moving[first | changes((travelled / _SPACING).astype(np.int64))]
     recordings = np.zeros(len(tracks), np.int64) if tracks.recordings is None else tracks.recordings
     recording = np.unique(recordings, return_inverse=True)[1][grid.track]
-    return Traffic(grid, recording, middle[marked], chord[marked] / length[marked])
+    return Traffic(grid, recording, marked + _CHORD // 2, chord[marked] / length[marked])
 
 
 def opposition(traffic: Traffic) -> tuple[Flags, Floats]:
@@ -138,6 +139,20 @@ def stands_alone(traffic: Traffic, stands: Stands, suspects: Indices) -> Flags:
     return np.array([scene.alone(suspect) for suspect in suspects], bool)
 
 
+def _facing(grid: Grid, stands: Stands) -> Points:
+    """The way each vehicle came, or else the way it left; 0 if it hardly moved."""
+    middle = (stands.starts + stands.stops) // 2
+    low, high = (grid.offsets[grid.stretch[middle] + end, None] for end in (0, 1))
+    reach = 2 ** np.arange(2, 10)  # samples
+    here = grid.position[middle, None]
+    came = here - grid.position[np.maximum(stands.starts[:, None] - reach, low)]
+    left = grid.position[np.minimum(stands.stops[:, None] + reach, high - 1)] - here
+    ways = np.hstack([came, left])
+    far = np.abs(ways) > _SPACING
+    way = ways[np.arange(len(ways)), far.argmax(axis=1)] * far.any(axis=1)
+    return way / np.maximum(np.abs(way), 1)
+
+
 class _StandingScene:
     def __init__(self, traffic: Traffic, stands: Stands) -> None:
         grid, middle = traffic.grid, (stands.starts + stands.stops) // 2
@@ -150,12 +165,7 @@ class _StandingScene:
         self.timed_marks = KDTree(
             np.column_stack([traffic.tree.data, grid.time[traffic.sample]]), balanced_tree=False
         )
-        # A vehicle faces the way it came, or else the way it left; 0 if it never moved.
-        after = np.searchsorted(traffic.sample, middle)
-        self.facing = np.zeros(len(middle), complex)
-        for mark in np.minimum(after, len(traffic.sample) - 1), np.maximum(after - 1, 0):
-            own = traffic.stretch[mark] == grid.stretch[middle]
-            self.facing[own] = traffic.direction[mark[own]]
+        self.facing = _facing(grid, stands)
 
     def alone(self, stand: int) -> bool:
         traffic, place = self.traffic, self.places[stand]

@@ -16,9 +16,9 @@ from fedtrail.detection.synthesis import with_anomalies
 from fedtrail.detection.windows import UNSURE, Tape, draw, record
 from fedtrail.trajectories.tracks import Tracks
 
-STEPS = 150  # a round, however many tracks a participant has
-_BATCH = 24
-_FIRST_RATE, _DECAY, _LAST_RATE = 8e-3, 0.78, 5e-4
+STEPS = 280  # a round, however many tracks a participant has
+_BATCH = 12
+_FIRST_RATE, _DECAY, _LAST_RATE = 6e-3, 0.82, 5e-4
 _EXAM_SIZE = 200  # altered tracks
 _EXAM_SHARE = 0.25  # of the tracks at a time, so that the rest still pass for normal traffic
 _EXAM_REPLAYS = 12

@@ -22,9 +22,13 @@ log = logging.getLogger(__name__)
 WIDTH = 128  # samples
 UNSURE = -1  # a target that teaches nothing
 
+# Metres of position error, by label, beyond which an anomaly is lost in it.
+_MAX_ERROR = (np.inf, 1.0, np.inf, 0.7, 0.3, 1.0)
+
 # What happens in a window, with its share of the windows.
 _PLOTS: list[tuple[Manoeuvre | None, Label, float]] = [
-    (None, Label.NORMAL, 0.27),
+    (None, Label.NORMAL, 0.25),
+    (manoeuvres.dithering, Label.NORMAL, 0.02),
     (manoeuvres.brisk_acceleration, Label.NORMAL, 0.08),
     (manoeuvres.braking, Label.NORMAL, 0.04),
     (manoeuvres.uneven_speed, Label.NORMAL, 0.06),
@@ -73,8 +77,8 @@ def record(tracks: Tracks) -> Tape:
     along, across, turn, trend = np.zeros((4, len(grid.time)), np.float32)
     for samples, valid in grid.batches():
         motion = own_frame(grid.velocity[samples], valid)
-        weight = np.maximum(smooth(valid.astype(np.float32), 1), 1e-6)
-        parts = motion.along, motion.across, motion.turn, smooth(motion.along, 1) / weight
+        steady = motion.trend + smooth(motion.along - motion.trend, 0.7)
+        parts = motion.along, motion.across, motion.turn, steady
         for whole, part in zip((along, across, turn, trend), parts, strict=True):
             whole[samples[valid]] = part[valid]
     step, given = grid.step.astype(np.float32), _given(tracks)[grid.point]
@@ -93,6 +97,7 @@ def draw(tape: Tape, count: int, random: Generator) -> Windows:
     # Faster driving must not magnify the recorded sideways motion.
     turn = tape.turn[samples] * np.clip(np.abs(recorded) / np.maximum(np.abs(speed), 1), 0, 1)
 
+    unaltered = speed.copy()
     offset, events = np.zeros_like(speed), np.zeros(speed.shape, np.int64)
     plots = random.choice(len(_PLOTS), count, p=[share for _, _, share in _PLOTS])
     for plot, (manoeuvre, label, _) in enumerate(_PLOTS):
@@ -111,10 +116,16 @@ def draw(tape: Tape, count: int, random: Generator) -> Windows:
     heading = np.cumsum(np.clip(turn + _bends(stage, speed), -tightest, tightest), axis=1) * TICK
     velocity = (speed + 1j * sideways) * (np.cos(heading) + 1j * np.sin(heading))
     velocity = np.where(stage.chance(0.5), velocity, velocity.conj())
-    velocity, step = _sensed(stage, velocity, tape.step[samples])
+    step = _sampling(stage, tape.step[samples])
+    # Slow sensors are mostly satellite receivers, whose errors run to metres.
+    error = stage.chance(0.5) * np.where(step > 0.45, stage.scale(0.05, 3), stage.scale(0.02, 0.5))
+    velocity = _sampled(stage, _noisy(stage, velocity, error), step)
+    step = np.maximum(step, tape.step[samples])
 
     valid = _visible(stage, joins, (events > 0) | (given > 0))
-    targets = _targets(events, speed, recorded, step)
+    targets = _targets(events, speed, unaltered)
+    hidden = (step > np.array(MAX_STEP)[targets]) | (error > np.array(_MAX_ERROR)[targets])
+    targets[hidden] = UNSURE
     somewhere = np.where(labelled, given, np.maximum(targets, 0) * (events > 0)) * valid
     targets[~valid | (given > 0)] = UNSURE
     inputs = channels(own_frame(velocity, valid), step, valid)
@@ -165,14 +176,19 @@ def _bends(stage: Stage, speed: Floats) -> Floats:
     return shape * sideways / np.maximum(np.abs(speed), 1)
 
 
-def _sensed(stage: Stage, velocity: Points, recorded_step: Floats) -> tuple[Points, Floats]:
-    """`velocity` as a noisier, slower sensor would give it, and that sensor's step."""
+def _noisy(stage: Stage, velocity: Points, error: Floats) -> Points:
+    """The path as a sensor would give it, with `error` metres of jitter among its faults."""
     count = len(velocity)
     path = np.zeros((count, WIDTH + 1), np.complex64)
     path[:, 1:] = np.cumsum(velocity, axis=1) * TICK
     noise = stage.random.standard_normal((count, 2 * WIDTH + 2), np.float32).view(np.complex64)
-    path += noise * stage.chance(0.45) * stage.scale(0.02, 0.3)
-    path += np.cumsum(noise[::-1], axis=1) * stage.chance(0.15) * stage.scale(0.01, 0.15)
+    path += noise * error
+    path += (
+        np.cumsum(noise[::-1], axis=1)
+        * stage.chance(0.25)
+        * (error + 0.05)
+        * stage.scale(0.05, 0.6)
+    )
     # A clock that jitters, and a tracker that slips for a moment or for good.
     path[:, 1:] += (
         velocity * np.roll(noise.real, 1, 0)[:, 1:] * stage.chance(0.1) * stage.draw(0, 0.02)
@@ -181,10 +197,19 @@ def _sensed(stage: Stage, velocity: Points, recorded_step: Floats) -> tuple[Poin
     slipped = (slip > 0) & (slip < stage.scale(0.25, 60)) & stage.chance(0.12)
     path[:, 1:] += slipped * np.roll(noise, 2, 0)[:, :1] * stage.scale(0.3, 3)
 
+    return path
+
+
+def _sampling(stage: Stage, recorded: Floats) -> Floats:
+    """Seconds between a sensor's points, never fewer than in the recording."""
     step = np.where(stage.chance(0.5), 1, stage.scale(0.3, 1.3))
     step = np.where(stage.chance(0.12), stage.scale(1.3, LONGEST_STEP), step)
     step = np.where(stage.chance(0.3), step, TICK)
-    step = np.maximum(step, np.median(recorded_step, axis=1, keepdims=True)).astype(np.float32)
+    return np.maximum(step, np.median(recorded, axis=1, keepdims=True), dtype=np.float32)
+
+
+def _sampled(stage: Stage, path: Points, step: Floats) -> Points:
+    """The velocity along straight lines between points `step` apart."""
     stride = step / TICK
     phase = stage.draw(0, 1) * (stride > 1.05)
     ticks = np.arange(WIDTH + 1, dtype=np.float32)
@@ -192,7 +217,7 @@ def _sensed(stage: Stage, velocity: Points, recorded_step: Floats) -> tuple[Poin
     before, after = np.maximum(before, 0), np.minimum(before + stride, WIDTH)
     start, end = _between(path, before), _between(path, after)
     seen = start + (end - start) * ((ticks - before) / np.maximum(after - before, 1e-3))
-    return np.diff(seen, axis=1) / TICK, np.maximum(step, recorded_step)
+    return np.diff(seen, axis=1) / TICK
 
 
 def _between(path: Points, ticks: Floats) -> Points:
@@ -211,16 +236,15 @@ def _visible(stage: Stage, joins: Flags, events: Flags) -> Flags:
     return np.arange(WIDTH) < (np.maximum(ends, needed) + 1) // 2 * 2
 
 
-def _targets(events: Indices, speed: Floats, recorded: Floats, step: Floats) -> NDArray[np.int64]:
+def _targets(events: Indices, speed: Floats, unaltered: Floats) -> NDArray[np.int64]:
     """Label each sample, leaving out those that could fairly be called either way."""
     unsure = maximum_filter1d(events > 0, 9) & (events == 0)
-    halts = (np.abs(speed) < 0.02).any(axis=1, keepdims=True)
-    launch = np.diff(speed, axis=1, prepend=speed[:, :1]) > 3.3 * TICK
-    launch = smooth(launch.astype(np.float32), 0.5) > 0.9
-    unsure |= halts & maximum_filter1d(launch, 13) & (events == 0)
+    added, launch = speed - unaltered, np.zeros(speed.shape, bool)
+    launch[:, 4:-4] = added[:, 8:] - added[:, :-8] > 8 * TICK * 3.5
+    unsure |= maximum_filter1d(launch, 13) & (events == 0)
     pace = np.abs(smooth(speed, 1))
     standing = smooth((pace < 0.25).astype(np.float32), 1.2) > 0.99
     unsure |= (pace < 0.6) & ~standing & (events == 0)
-    unsure |= (recorded < -0.7) & (speed < -0.7) & (events == 0)
+    unsure |= (speed < -0.7) & (events == 0)
     targets = np.where(standing & (events == 0), Label.LONG_STOP, events)
-    return np.where(unsure & ~standing | (step > np.array(MAX_STEP)[targets]), UNSURE, targets)
+    return np.where(unsure & ~standing, UNSURE, targets)
