@@ -65,7 +65,7 @@ def axis(values: ArrayLike, *, widen: bool, whole: bool = False, ticks: int = 5)
 def path_data(points: Floats) -> str:
     """SVG path data through (n, 2) points, on whole units, broken where a point is not finite."""
     pieces = []
-    finite = np.isfinite(points).all(axis=1)
+    finite = np.isfinite(points[:, 0] + points[:, 1])
     for run in np.split(np.arange(len(points)), np.flatnonzero(np.diff(finite)) + 1):
         if len(run) and finite[run[0]]:
             whole = np.rint(np.clip(points[run], -1e6, 1e6)).astype(np.int64)

@@ -89,6 +89,8 @@ def clusters_section(
     for cluster, size in zip(shown[:most], sizes[largest].tolist(), strict=False):
         own = Layer(paths(order[label_of[order] == cluster][:_MOST_MEMBERS]), "member", cluster)
         layers = [context, own, lead(cluster)]
+        # On a junction the place tells clusters apart; in a city each would be a speck on it.
+        near = view_of(np.concatenate(own.paths), aspect=0.8, trim=2) if tracks.origin else view
         cards.append(
             {
                 "cluster": cluster,
@@ -96,7 +98,7 @@ def clusters_section(
                 "tracks": counted(size, "track"),
                 "share": size / len(tracks),
                 "typical": tracks.ids[leads[cluster]] if leads.get(cluster, -1) >= 0 else None,
-                "plot": path_plot(view, layers, description=f"Cluster {cluster}", unit=None),
+                "plot": path_plot(near, layers, description=f"Cluster {cluster}", unit=unit),
             }
         )
     totals = {"Tracks": f"{len(tracks):,}", "Clusters": f"{len(found):,}"}

@@ -80,8 +80,7 @@ def path_plot(
         data = [path_data(path) for path in placed]
         drawn.append((layer.weight, colour, data if layer.weight == "member" else ["".join(data)]))
         for path in placed if layer.weight == "lead" else []:
-            if (angle := _final_heading(path)) is not None:
-                arrows.append((*(100 * path[-1] / size).round(2), angle, colour))
+            arrows.append((*(100 * path[-1] / size).round(2), _final_heading(path), colour))
             if layer.label:
                 taken.append(_free_spot(path, taken, size))
                 labels.append((*(100 * taken[-1] / size).round(2), layer.label, colour))
@@ -104,6 +103,7 @@ def thinned(path: Floats, most: int) -> Floats:
 
 
 def _final_heading(path: Floats) -> int | None:
+    """Degrees clockwise from the right; None for a path that stands still."""
     behind = path[np.hypot(*(path[-1] - path).T) > GRID / 60]
     if not len(behind):
         return None

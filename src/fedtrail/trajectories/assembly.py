@@ -47,7 +47,9 @@ def assemble(parts: Sequence[Points], files: Sequence[str]) -> tuple[Tracks, Cou
     xy = np.column_stack([frame["x"].to_numpy(), frame["y"].to_numpy()])
     origin = centre(xy) if first.positions.units == "degrees" else None
     recording = [name for name in ("recording",) if name in frame.columns]
-    named = all(part.layout.track or part.layout.vehicle for part in parts)
+    named = all(
+        part.layout.track or part.layout.vehicle or part.layout.options.id_column for part in parts
+    )
     if named and grouping.files_are_recordings(frame, bool(first.times and first.times.dated)):
         recording.append(FILE)
     keys = ["name", *recording, *([PART, FILE] if PART in frame.columns else [])]
@@ -134,9 +136,9 @@ def _cleaned(
     dropped: Counter[str] = Counter()
     path = path_of(points.track, points.time, points.xy)
     repeats = int(np.count_nonzero(path.seconds == 0))
-    if max_speed != np.inf and (repeats or not named):
-        if grouping.share_in_two_places(path, any_leap=not named) > 0.2:
-            raise _several_vehicles(named)
+    doubtful = not named or (repeats and max_speed != np.inf)
+    if doubtful and grouping.share_in_two_places(path, named=named) > 0.2:
+        raise _several_vehicles(named)
     if repeats:
         dropped["repeated time"] = repeats
         points = points.take(np.flatnonzero(np.append(True, path.seconds != 0)))
@@ -154,8 +156,8 @@ def _several_vehicles(named: bool) -> InputError:
             "columns that together tell them apart, such as --id-column site,id."
         )
     return InputError(
-        "has no id column that is known by name, yet its rows are of several vehicles. "
-        "Name the column with --id-column."
+        "has no id column that is known by name, yet its rows seem to be of several vehicles. "
+        "Name the column with --id-column, or give --id-column none if it is all one track."
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.numbers import as_text
 from fedtrail.trajectories.options import DateOrder, ReadOptions
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -60,16 +61,29 @@ def parse_dates(text: pl.Series, options: ReadOptions) -> Dates:
     return Dates(wall, offsets)
 
 
-def seconds_of_day(text: pl.Series) -> pl.Series:
-    """Seconds for times with no date, such as `14:05:09.5`; a workbook puts day zero before them."""
-    parts = (
-        text.str.strip_chars()
-        .str.to_lowercase()
-        .str.extract_groups(rf"^(?:1899-12-3[01] |190[04]-01-01 )?{_CLOCK}\s?(?<half>am|pm)?z?$")
-        .struct.unnest()
-    )
+def seconds_of_day(text: pl.Series, pattern: str | None = None) -> pl.Series:
+    """Seconds for times with no date, such as `14:05:09.5` or `1 days 02:00:00`."""
+    text = text.str.strip_chars()
+    if pattern:
+        digits = re.sub(r"%[HMS]", "00", pattern)
+        if digits.isdecimal():  # As a number, 09:05:00 has lost its first zero.
+            text = text.str.replace(r"\.0+$", "").str.zfill(len(digits))
+        if not re.search("%[HIT]", pattern):
+            text, pattern = "00 " + text, "%H " + pattern
+        return _by_pattern("1970-01-01 " + text, "%Y-%m-%d " + pattern).wall.dt.epoch("us") / 1e6
+    # A workbook puts its day zero before such times.
+    day = r"(?:1899-12-3[01] |190[04]-01-01 |(?<days>\d{1,4})(?: days?,? |:))??"
+    parts = text.str.to_lowercase().str.extract_groups(rf"^{day}{_CLOCK}\s?(?<half>am|pm)?z?$")
+    days = pl.col("days").cast(pl.Int64, strict=False).fill_null(0)
     clock = text.str.contains(r"\d:\d\d(:|\s|$)")  # Not 12.34, and not Excel's minutes 57:02.0.
-    return parts.select(pl.when(clock).then(_microseconds() / 1e6)).to_series()
+    seconds = pl.when(clock).then(days * 86_400 + _microseconds(hours=99) / 1e6)
+    return parts.struct.unnest().select(seconds).to_series()
+
+
+def days_in(column: pl.Series) -> pl.Series:
+    """A column of dates with no time, as text that a time can follow."""
+    day = as_text(column).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
+    return day.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
 
 
 def _strptime(text: pl.Series, pattern: str) -> pl.Series:
@@ -128,7 +142,7 @@ def _orders(parts: pl.DataFrame) -> list[DateOrder]:
 def _order_needed(text: pl.Series) -> InputError:
     return InputError(
         f"has dates such as {text[0]!r} in column {text.name!r}, where the day or the month may "
-        "come first. Give --date-order dmy or --date-order mdy."
+        "come first. Give --date-order dmy, mdy or ymd."
     )
 
 
@@ -155,7 +169,7 @@ def _wall(order: DateOrder) -> pl.Expr:
     return pl.when(zone_known).then(moment).alias("wall")
 
 
-def _microseconds() -> pl.Expr:
+def _microseconds(hours: int = 24) -> pl.Expr:
     hour, minute = (
         pl.col("hour").cast(pl.Int64, strict=False),
         pl.col("minute").cast(pl.Int64, strict=False),
@@ -164,7 +178,7 @@ def _microseconds() -> pl.Expr:
     fraction = (
         pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
     )
-    valid = (hour <= 24) & (minute < 60) & (second <= 60)
+    valid = (hour <= hours) & (minute < 60) & (second <= 60)
     half = pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     return pl.when(valid).then(((hour * 60 + minute) * 60 + second) * 1_000_000 + fraction)

@@ -23,8 +23,8 @@ def codes(frame: pl.DataFrame) -> Indices:
     coded = runs.join(
         distinct, on=frame.columns, how="left", nulls_equal=True, maintain_order="left"
     )
-    sizes = np.diff(starts.to_numpy().astype(np.int64), append=len(frame))
-    return np.repeat(coded["\0code"].to_numpy().astype(np.int64), sizes)
+    sizes = np.diff(np.append(starts.to_numpy(), len(frame))).astype(np.int64)
+    return np.repeat(np.asarray(coded["\0code"], dtype=np.int64), sizes)
 
 
 def files_are_recordings(frame: pl.DataFrame, dated: bool) -> bool:
@@ -126,12 +126,17 @@ def reuses(track: Indices, time: Floats, xy: Floats, order: Indices) -> Indices:
     return np.where((few & (torn >= 3) & (3 * torn > total))[track], run, 0)
 
 
-def share_in_two_places(path: Path, *, any_leap: bool) -> float:
-    """The share of steps at which a track is in two places at once, or that are leaps."""
-    tick = path.seconds[path.seconds > 0].min(initial=60)  # Coarse clocks repeat while moving.
-    torn = np.count_nonzero(path.metres[path.seconds == 0] > SLACK + MAX_SPEED * tick)
-    if any_leap:
-        torn = max(torn, len(leaps(path, None)[0]))
+def share_in_two_places(path: Path, *, named: bool) -> float:
+    """The share of steps that put a track in two places at once.
+
+    With no id, any doubt counts. With one, a clock that is coarser than the fixes does not.
+    """
+    at_once = path.metres[path.seconds == 0]
+    if named:
+        tick = path.seconds[path.seconds > 0].min(initial=60)
+        torn = int(np.count_nonzero(at_once > SLACK + MAX_SPEED * tick))
+    else:
+        torn = max(int(np.count_nonzero(at_once)), len(leaps(path, None)[0]))
     return torn / len(path.seconds) if torn > 4 else 0.0
 
 

@@ -57,7 +57,7 @@ class Inspection:
         }
 
     def facts(self) -> dict[str, str]:
-        """What `fedtrail inspect` prints: the reading, and the figures that would show a wrong one."""
+        """What `fedtrail inspect` prints: the reading, and figures that would show a wrong one."""
         tracks, length, duration = self.tracks, self.length_m, self.duration_s
         dropped = ", ".join(f"{count:,} ({reason})" for reason, count in self.dropped.items())
         examples = ", ".join(name[:40] for name in tracks.ids[:3]) + ", …" * (len(tracks) > 3)

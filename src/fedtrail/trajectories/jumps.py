@@ -47,7 +47,7 @@ def path_of(track: Indices, time: Floats, xy: Floats) -> Path:
 def leaps(path: Path, max_speed: float | None) -> tuple[Indices, Floats]:
     """The steps that their track could not have made, and each track's top speed."""
     limits = np.full(int(path.track[-1]) + 1, max_speed or MAX_SPEED)
-    fast = np.flatnonzero(path.metres - SLACK > path.seconds * limits[0])
+    fast = np.flatnonzero(path.metres > path.seconds * limits[0] + SLACK)
     if max_speed is None:
         # Three fast steps in a straight line are a train or an aircraft, not an error.
         start = fast[:-2][fast[2:] == fast[:-2] + 2]
@@ -154,5 +154,5 @@ def _off_line(path: Path, first: Indices, middle: Indices, last: Indices) -> Flo
 
 
 def _lengths(vectors: Floats) -> Floats:
-    lengths: Floats = np.sqrt(vectors[:, 0] ** 2 + vectors[:, 1] ** 2)
-    return lengths
+    squares: Floats = np.einsum("ij,ij->i", vectors, vectors)
+    return np.sqrt(squares, out=squares)

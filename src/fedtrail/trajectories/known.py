@@ -5,9 +5,9 @@ from dataclasses import replace
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories.dates import looks_like_dates
+from fedtrail.trajectories.dates import looks_like_dates, seconds_of_day
 from fedtrail.trajectories.names import heading
-from fedtrail.trajectories.numbers import as_text
+from fedtrail.trajectories.numbers import decimal_mark, parse_numbers
 from fedtrail.trajectories.options import ReadOptions
 from fedtrail.trajectories.table import Table, column_names
 
@@ -63,13 +63,11 @@ def with_header(table: Table, given: ReadOptions) -> Table:
     if table.headed:
         return table
     head = table.head
-    numbers = pl.DataFrame(
-        as_text(column).str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
-        for column in head
-    )
-    if head.width in _NGSIM_WIDTHS and _mostly(numbers[:, 3].is_between(1e9, 1.2e12)):
-        found = dict(enumerate(_NGSIM_COLUMNS))
-        found |= {24: "Location"} if head.width == 25 else {}
+    mark = given.decimal or decimal_mark(*head) or "point"
+    numbers = [parse_numbers(column, mark) for column in head]
+    width = max((index for index, column in enumerate(head, 1) if column.count()), default=0)
+    if width in _NGSIM_WIDTHS and _mostly(numbers[3].is_between(1e9, 1.2e12)):
+        found = dict(enumerate(_NGSIM_COLUMNS)) | ({24: "Location"} if width == 25 else {})
     else:
         found = _gps_columns(head, numbers, given)
     new = column_names([found.get(index, name) for index, name in enumerate(head.columns)])
@@ -81,40 +79,38 @@ def with_header(table: Table, given: ReadOptions) -> Table:
     )
 
 
-def _gps_columns(head: pl.DataFrame, numbers: pl.DataFrame, given: ReadOptions) -> dict[int, str]:
+def _gps_columns(
+    head: pl.DataFrame, numbers: list[pl.Series], given: ReadOptions
+) -> dict[int, str]:
     """Taxi traces, as of T-Drive and Shanghai: perhaps an id, then a time and a pair of degrees."""
-    times = [
+    fine = [(values * 100 - (values * 100).round()).abs() > 1e-6 for values in numbers]
+    dates = [index for index, column in enumerate(head) if looks_like_dates(column)]
+    times = dates or [
         index
-        for index, column in enumerate(head)
-        if looks_like_dates(as_text(column)) or _mostly(numbers[:, index].is_between(9e8, 2.5e9))
+        for index, values in enumerate(numbers)
+        if _mostly(values.is_between(9e8, 2.5e9) | values.is_between(9e11, 2.5e12))
+        or _mostly(values.is_between(35_000, 60_000) & fine[index])  # A spreadsheet's days.
     ]
-    fine = [
+    if len(times) != 1:
+        return {}
+    found = {times[0]: "time"}
+    if dates and any(seconds_of_day(after).count() for after in head[:, dates[0] + 1 :][:, :1]):
+        found = {dates[0]: "date", dates[0] + 1: "time"}
+    pair = [
         index
-        for index, column in enumerate(head)
-        if _mostly(as_text(column).str.contains(r"^\s*-?\d{1,3}[.,]\d{3,}\s*$"), share=0.3)
-        and _mostly(numbers[:, index].abs() <= 180)
+        for index, values in enumerate(numbers)
+        if fine[index].sum() > len(values) / 4 and _mostly(values.abs() <= 180)
     ]
-    found = {times[0]: "time"} if len(times) == 1 else {}
-    if (
-        len(times) == 1
-        and times[0] + 1 < head.width
-        and not as_text(head[:, times[0]]).str.contains(":").any()
-    ):
-        if _mostly(as_text(head[:, times[0] + 1]).str.contains(r"^\s*\d+:\d\d")):
-            found = {times[0]: "date", times[0] + 1: "time"}
-    if found and len(fine) == 2 and not (given.x_column or given.y_column):
-        wide = [index for index in fine if _mostly(numbers[:, index].abs() > 90)]
+    if len(pair) == 2 and not (given.x_column or given.y_column):
+        wide = [index for index in pair if _mostly(numbers[index].abs() > 90)]
         if len(wide) != 1:
             raise InputError(
-                f"has no header, and columns {fine[0] + 1} and {fine[1] + 1} could each be the "
-                "longitude. Give its number as --x-column, the latitude's as --y-column, and "
-                "--units degrees."
+                f"has no header, and columns {pair[0] + 1} and {pair[1] + 1} could each be the "
+                "longitude. Give its number as --x-column, and the latitude's as --y-column."
             )
-        found |= {index: "longitude" if index in wide else "latitude" for index in fine}
-    if found and 0 not in found and 0 not in fine:
-        found[0] = "id"
-    return found
+        found |= {index: "longitude" if index in wide else "latitude" for index in pair}
+    return found if 0 in pair else {0: "id"} | found
 
 
-def _mostly(flags: pl.Series, share: float = 0.5) -> bool:
-    return int(flags.sum()) > share * len(flags)
+def _mostly(flags: pl.Series) -> bool:
+    return flags.sum() > len(flags) / 2

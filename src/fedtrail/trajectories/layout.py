@@ -9,7 +9,7 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories import known, names
-from fedtrail.trajectories.dates import looks_like_dates, seconds_of_day
+from fedtrail.trajectories.dates import days_in, looks_like_dates, seconds_of_day
 from fedtrail.trajectories.numbers import as_text, decimal_mark, is_missing
 from fedtrail.trajectories.options import ReadOptions, flag
 from fedtrail.trajectories.table import FILE, NoTracksError, Table
@@ -112,7 +112,7 @@ def _time(
     if options.frame_rate and frame and not options.time_column:
         return (frame,), options
     date = next(
-        (n for n in names.best(free, names.DATE) if looks_like_dates(as_text(head[n]))), None
+        (n for n in names.best(free, names.DATE) if looks_like_dates(days_in(head[n]))), None
     )
     if named := _named(table, options, "time_column"):
         tiers = [named] if len(named) == 1 else []
@@ -122,15 +122,14 @@ def _time(
     rounded = None
     unreadable: tuple[str, ...] = ()
     for tier in tiers:
-        readings = {}
+        readings: dict[tuple[str, ...], pl.Series] = {}
         for name in tier:
             clock = as_text(head[name])
-            dated = date not in (None, name) and seconds_of_day(clock).count() > clock.count() / 2
-            columns = (date, name) if date and dated else (name,)
+            of_day = seconds_of_day(clock).count() > clock.count() / 2
+            columns = (date, name) if date and date != name and of_day else (name,)
             try:
-                seconds = parse_times(
-                    head[name], head[date] if date and dated else None, options
-                ).seconds
+                days = head[columns[0]] if len(columns) == 2 else None
+                seconds = parse_times(head[name], days, options).seconds
             except RoundedTimesError as error:
                 rounded = error
                 continue
@@ -180,35 +179,40 @@ def _track(
     if vehicle:
         return (), vehicle
     for tier in names.matches(filled, names.MAYBE_TRACK):
-        cells = table.load(tier)
-        # Row numbers repeat only where whole rows do.
-        repeated = [n for n in tier if lines or _could_name_tracks(cells, n)]
-        if track := _only(cells, repeated, "id_column"):
+        repeated = [name for name in tier if lines or _could_name_tracks(table, name)]
+        if track := _only(head, repeated, "id_column"):
             return (track,), None
     # The first rows may be the only ones that lack an id.
     for name in names.best(free, [*names.TRACK, *names.VEHICLE]):
         if not is_missing(table.load([name])[name]).all():
             return (name,), None
-    if (
-        not lines
-        and free
-        and free[0] == head.columns[0]
-        and not names.best(free[:1], names.MAYBE_TRACK)
-    ):
-        first = table.load(free[:1])[free[0]].drop_nulls()
-        if 1 < first.n_unique() <= len(first) / 3 and not looks_like_dates(as_text(first)):
-            raise InputError(
-                f"has no id column that is known by name, but {free[0]!r} may be one. Give "
-                f"--id-column {shlex.quote(free[0])}, or --id-column none if it is all one track."
-            )
+    if not lines and head.columns[0] in free:
+        _refuse_unknown_id(table, head.columns[0])
     return (), None
 
 
-def _could_name_tracks(cells: pl.DataFrame, name: str) -> bool:
-    known = cells.select(FILE, value=as_text(cells[name])).drop_nulls()
-    if names.heading(name).key == "track" and known["value"].str.contains(r"^\d+\.\d*[1-9]").any():
+def _could_name_tracks(table: Table, name: str) -> bool:
+    """Whether a column's values repeat. Row numbers repeat only where whole rows do."""
+    first = as_text(table.head[name])
+    if names.heading(name).key == "track" and first.str.contains(r"^\d+\.\d*[1-9]").any():
         return False  # In aviation and gpsd, the track is the course in degrees.
-    return len(known) == 1 or known.n_unique() < 0.9 * len(known)
+    if (first == first.shift()).sum() > 0.6 * len(first):
+        return True
+    cells = table.load([name])
+    values = cells.select(FILE, value=as_text(cells[name])).drop_nulls()
+    return len(values) == 1 or values.n_unique() < 0.9 * len(values)
+
+
+def _refuse_unknown_id(table: Table, name: str) -> None:
+    """Ids mostly come first, so a first column that repeats must not be passed over unasked."""
+    cells = table.load([name])
+    values = cells.select(FILE, value=as_text(cells[name])).drop_nulls()
+    repeats = values[FILE].n_unique() < values.n_unique() <= len(values) / 3
+    if repeats and not looks_like_dates(values["value"]):
+        raise InputError(
+            f"has no id column that is known by name, but {name!r} may be one. Give --id-column "
+            f"{shlex.quote(name)}, or --id-column none if it is all one track."
+        )
 
 
 def _named(table: Table, options: ReadOptions, option: str) -> list[str]:

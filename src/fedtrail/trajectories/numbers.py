@@ -7,9 +7,11 @@ from fedtrail.trajectories import names
 from fedtrail.trajectories.options import DecimalMark
 
 _NOTHING = ["", "nan", "na", "n/a", "#n/a", "null", "none", "nil", "nat", "-", "--", "?", "\\n"]
-# Only one reading fits these: the mark is not followed by exactly three digits, or it cannot be
-# grouping thousands because of what stands before it.
-_ONLY_DECIMAL = r"^[-+]?((\d*|[\d{other}]+){mark}(\d{{1,2}}|\d{{4,}})|(0?|\d{{4,}}|\d+({other}\d{{3}})+){mark}\d+|\d+({other}\d{{3}}){{2,}})([eE][-+]?\d+)?$"
+_ONLY_DECIMAL = r"""(?x) ^[-+]? (
+      [\d{other}]* {mark} (\d{{1,2}} | \d{{4,}})             # not three digits after the mark
+    | (0? | \d{{4,}} | \d+ ({other}\d{{3}})+) {mark} \d+      # no group of thousands before it
+    | \d+ ({other}\d{{3}}){{2,}}                             # the other mark twice
+) ([eE][-+]?\d+)? $"""
 _EVIDENCE: dict[DecimalMark, str] = {
     "point": _ONLY_DECIMAL.format(mark=r"\.", other=","),
     "comma": _ONLY_DECIMAL.format(mark=",", other=r"\."),

@@ -1,69 +1,117 @@
-"""Checking assumed units against the motion that they imply."""
+"""Checking assumed units against the motion that they imply.
 
-from dataclasses import replace
+An assumption that is absurd gives way if just one other unit fits, and is an error otherwise.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories import known
+from fedtrail.trajectories.jumps import Floats
 from fedtrail.trajectories.options import ReadOptions
 from fedtrail.trajectories.points import Points
 
-_SAMPLE = 200_000
+_SAMPLE = 100_000
 _EXCEL_DAYS = (25_000, 75_000)  # 1968 to 2105
-_FASTEST_IN_DEGREES = 0.005  # A second; an airliner, or in metres a snail.
+_FASTEST_IN_DEGREES = 0.005  # A second: an airliner, or in metres a snail.
+_METRES_IN_A_DEGREE = 100_000
 
 
-def revised(points: Points) -> ReadOptions | None:
-    """Other options, if the assumed metres or seconds are absurd and just one other unit fits.
+@dataclass(frozen=True)
+class _Motion:
+    time: Floats
+    tick: float  # The usual time from point to point.
+    speed: float  # A brisk one, for this file.
 
-    Raises an error if the assumption is absurd and several units fit.
-    """
+    @property
+    def whole(self) -> bool:
+        return bool((self.time == self.time.round()).all())
+
+
+def revised(points: Points, given: ReadOptions) -> ReadOptions | None:
+    """Other options to read the same columns with, or None if the reading is plausible."""
     options, times = points.layout.options, points.times
-    if not (points.positions.assumed or (times and times.assumed)):
+    ngsim = points.layout.export == known.NGSIM and options.time_unit == "ms"
+    time_assumed = times is not None and (times.assumed or (ngsim and not given.time_unit))
+    if not (points.positions.assumed or time_assumed):
         return None
     frame = points.frame.head(_SAMPLE)
-    keys = [name for name in ("recording", "name", "time") if name in frame.columns]
-    frame = frame.sort(keys) if keys else frame
+    keys = [name for name in ("recording", "name") if name in frame.columns]
+    if order := keys + ["time"] * (times is not None):
+        frame = frame.sort(order, maintain_order=True)
     xy = frame.select("x", "y").to_numpy()
-    globe = points.positions.assumed and bool(np.median(np.abs(xy) <= (180, 90), axis=0).all())
-    # Scaled image coordinates are small too, but lie around zero.
-    globe = globe and np.abs(np.median(xy, axis=0)).max() > 2
-    if globe and len(points.layout.position) == 1:
-        return replace(options, units="degrees")
-    same = np.ones(len(frame) - 1, dtype=np.bool_)
-    for name in {"recording", "name"} & set(keys):
-        same &= frame[name].eq_missing(frame[name].shift()).to_numpy()[1:]
     steps = np.hypot(*np.diff(xy, axis=0).T)
     if points.positions.units == "degrees":
-        steps *= 100_000
+        steps *= _METRES_IN_A_DEGREE
+    moving = steps > 0
+    for name in keys:
+        moving &= frame[name].eq_missing(frame[name].shift()).to_numpy()[1:]
+    on_globe = points.positions.assumed and _could_be_degrees(xy)
     if times is None:
-        moves = steps[same & (steps > 0)]
-        if (
-            globe
-            and len(moves)
-            and np.median(moves) < 0.01
-            and np.ptp(np.percentile(xy, [5, 95], axis=0), axis=0).max() < 2
-        ):
+        if on_globe and moving.any() and np.median(steps[moving]) < 0.01:
+            if len(points.layout.position) == 1:
+                return replace(options, units="degrees")
             raise InputError(
-                f"has positions such as {xy[0, 0]:g}, {xy[0, 1]:g}, which may be degrees or metres. "
-                "Give --units."
+                f"has positions such as {xy[0, 0]:g}, {xy[0, 1]:g}, which may be degrees or "
+                "metres. Give --units."
             )
         return None
     time = frame["time"].to_numpy()
     seconds = np.diff(time)
-    moving = same & (seconds > 0) & (steps > 0)
+    moving &= seconds > 0
     if not moving.any():
         return None
-    speed, tick = np.percentile(steps[moving] / seconds[moving], 75), np.median(seconds[moving])
-    serial = _EXCEL_DAYS[0] < np.median(time) < _EXCEL_DAYS[1]
-    if times.assumed and serial and (tick < 1e-3 or (tick < 1 and speed > 2_000)):
+    speed = np.percentile(steps[moving] / seconds[moving], 75)
+    motion = _Motion(time, float(np.median(seconds[moving])), float(speed))
+    if time_assumed and ngsim:
+        return _ngsim_time(motion, options)
+    if time_assumed and _is_excel(motion):
         return replace(options, time_unit="excel")
-    milliseconds = times.assumed and tick >= 10 and bool((time == time.round()).all())
-    if globe and speed < _FASTEST_IN_DEGREES and not (milliseconds and speed > 1e-3):
+    if time_assumed:
+        _refuse_clock_digits(motion, points.layout.time[-1])
+    milliseconds = time_assumed and motion.whole and motion.tick >= 10
+    if on_globe and motion.speed < (3e-4 if milliseconds else _FASTEST_IN_DEGREES):
         return replace(options, units="degrees")
-    if milliseconds and 3e-4 < speed < 0.1:
-        raise InputError(
-            f"has times {tick:g} apart in column {points.layout.time[-1]!r}; if those are seconds, "
-            "hardly anything moves. Give --time-unit ms or --time-unit s."
-        )
+    if milliseconds and motion.speed < 0.1:
+        raise _unclear(motion, points.layout.time[-1])
     return None
+
+
+def _could_be_degrees(xy: Floats) -> bool:
+    # Scaled image coordinates are small too, but lie around zero.
+    within = (np.abs(xy) <= (180, 90)).all(axis=1).mean() > 0.9
+    return bool(within and np.abs(np.median(xy, axis=0)).max() > 2)
+
+
+def _is_excel(motion: _Motion) -> bool:
+    fleeting = motion.tick < 1e-3 or (motion.tick < 1 and motion.speed > 2_000)
+    return bool(fleeting and _EXCEL_DAYS[0] < np.median(motion.time) < _EXCEL_DAYS[1])
+
+
+def _ngsim_time(motion: _Motion, options: ReadOptions) -> ReadOptions | None:
+    """NGSIM has ten frames a second, so other steps mean that someone converted its times."""
+    if motion.tick < 0.01:
+        return replace(options, time_unit="s")
+    if motion.tick >= 100 and motion.speed < 0.05:
+        return replace(options, time_unit="us")
+    return None
+
+
+def _refuse_clock_digits(motion: _Motion, column: str) -> None:
+    """Loggers write 14:05:09 as 140509, which as seconds would skip 40 in every 100."""
+    last = np.unique(np.floor(motion.time) % 100)
+    spanned = np.ptp(motion.time) > 100 and motion.time.max() < 240_000
+    if spanned and len(last) > 25 and last.max() < 60 and motion.time.min() >= 100:
+        raise InputError(
+            f"has times such as {motion.time[0]:g} in column {column!r}, which may be hours, "
+            "minutes and seconds run together. Give --time-format %H%M%S or --time-unit s."
+        )
+
+
+def _unclear(motion: _Motion, column: str) -> InputError:
+    return InputError(
+        f"has times {motion.tick:g} apart in column {column!r}; if those are seconds, hardly "
+        "anything moves. Give --time-unit, such as ms or s."
+    )

@@ -1,13 +1,14 @@
 """From a table's cells to points, counting each row that gives none."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories import known
+from fedtrail.trajectories.identities import identify
 from fedtrail.trajectories.layout import Layout
 from fedtrail.trajectories.numbers import as_text, is_missing, parse_numbers
 from fedtrail.trajectories.options import ReadOptions
@@ -16,8 +17,13 @@ from fedtrail.trajectories.table import FILE, OVERLONG, PART, NoTracksError, Tab
 from fedtrail.trajectories.times import Times, parse_times
 
 _TOTAL = r"(?i)^\s*(grand |sub)?(totals?|sum|summe|gesamt|average|合计)\s*:?\s*$"
-_ROUNDED_ID = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
-_NGSIM_GAP = 120.0  # Seconds; NGSIM never loses a vehicle for this long.
+_X, _Y, _STEP = "\0x", "\0y", "\0step"  # What a geometry adds; a step counts a line's points.
+_ADVICE = {
+    "time": "Name the column with --time-column, or its form with --time-format.",
+    "position": "Check --x-column, --y-column, --units and --crs; x is the longitude.",
+    "id": "Name the column with --id-column.",
+    "header": "Quote the fields that hold the separator.",
+}
 
 
 @dataclass(frozen=True)
@@ -36,203 +42,125 @@ class Points:
     times: Times | None
 
 
+@dataclass(frozen=True)
+class _Fault:
+    reason: str
+    column: pl.Series  # Its cells show the fault.
+    rows: pl.Series
+
+
 def extract(table: Table, layout: Layout) -> Points:
     """Parse the columns that have a meaning."""
-    cells = table.load(layout.columns())
-    cells = _without_blank_rows(cells, layout.columns())
+    used = list(
+        dict.fromkeys([table.head.columns[0], *layout.columns()])
+    )  # Totals are named first.
+    cells = _without_blank_rows(table.load(used), used)
     rows = len(cells)
     if not rows:
         raise NoTracksError("has a header but no rows. Export it again.")
-    layout_is_porto = layout.export == known.PORTO
     if len(layout.position) == 1:
-        cells = _exploded(cells, layout)
-    x, y = (cells[name] for name in (layout.position * 2)[:2])
-    if len(layout.position) == 1:
-        x, y = cells["\0x"].alias(x.name), cells["\0y"].alias(y.name)
+        cells = _exploded(cells, layout.position[0])
+        x, y = (cells[axis].alias(layout.position[0]) for axis in (_X, _Y))
+        if _STEP in cells.columns and layout.export != known.PORTO:
+            layout = replace(layout, time=(), frame=None)  # A line's one time is not its points'.
+    else:
+        x, y = (cells[name] for name in layout.position)
     positions = parse_positions(x, y, layout.options)
-    columns = {"x": pl.Series(positions.xy[:, 0]), "y": pl.Series(positions.xy[:, 1])}
-    times = None
-    if layout.time and ("\0step" not in cells.columns or layout_is_porto):
-        date = cells[layout.time[0]] if len(layout.time) == 2 else None
-        times = parse_times(cells[layout.time[-1]], date, layout.options)
-        columns["time"] = times.seconds
-        if layout_is_porto and "\0step" in cells.columns:
-            columns["time"] += cells["\0step"] * known.PORTO_STEP
-        if times.later is not None:
-            columns["later"] = times.later
-    elif rate := layout.options.frame_rate:
-        groups = [*layout.track, *layout.recording, *filter(None, [layout.vehicle]), FILE]
-        groups += [PART] if PART in cells.columns else []
-        count = cells.select(pl.int_range(pl.len()).over(groups)).to_series()
-        times = parse_times(count.alias("row"), None, ReadOptions(frame_rate=rate))
-        columns["time"], layout = times.seconds, replace(layout, time=())
+    times = _times(cells, layout)
+    columns = {"x": positions.x, "y": positions.y}
+    sources = [("position", x, positions.x), ("position", y, positions.y)]
+    if times:
+        columns |= {"time": times.seconds} | ({} if times.later is None else {"later": times.later})
+        if layout.time:
+            sources.append(("time", cells[layout.time[-1]], times.seconds))
     elif layout.frame:
         columns["order"] = parse_numbers(cells[layout.frame], layout.options.decimal)
-    else:
-        layout = replace(layout, time=())
-    frame = pl.DataFrame(columns | _identities(cells, layout))
-    frame = frame.hstack(cells.select(pl.selectors.by_name(FILE, PART, require_all=False)))
-    if layout.export == known.NGSIM and times:
-        frame = _ngsim_recordings(frame, cells, layout)
-    faults = _faults(frame, cells, layout, positions, (x, y))
-    dropped: Counter[str] = Counter()
-    bad = np.zeros(len(frame), dtype=np.bool_)
-    for reason, column, flags in faults:
-        if count := int(np.count_nonzero(new := flags & ~bad)):
-            dropped[reason] += count
-            bad |= new
-            mostly = count > len(frame) / 2 and not reason.startswith("no ")
-            if mostly or bad.all():
-                raise _mostly_bad(reason, column.gather(np.flatnonzero(new)[:1]), count, len(frame))
-    if dropped:
-        frame = frame.filter(pl.Series(~bad))
+        sources.append(("time", cells[layout.frame], columns["order"]))
+    columns |= identify(cells, layout, columns.get("time"))
+    if "name" in columns:
+        sources.append(("id", columns["name"], columns["name"]))
+    if layout.label:
+        columns["label"] = as_text(cells[layout.label])
+    columns |= {name: cells[name] for name in (FILE, PART) if name in cells.columns}
+    faults = [*_misshapen(cells, used), *_unparsed(sources)]
+    faults.append(_Fault("impossible position", y, positions.impossible()))
+    frame, dropped = _without(pl.DataFrame(columns), faults)
     return Points(frame, rows, dropped, layout, positions, times)
 
 
 def _without_blank_rows(cells: pl.DataFrame, used: list[str]) -> pl.DataFrame:
-    if not any(cells[name].has_nulls() for name in used):
+    def blank(name: str) -> pl.Expr:
+        if cells.schema[name] != pl.String:
+            return pl.col(name).is_null()
+        return pl.col(name).str.strip_chars(" \t\r\x1a").fill_null("") == ""
+
+    last = cells[used[-1]]
+    if not (last.has_nulls() or (last.dtype == pl.String and (last == "").any())):
         return cells
-    empty = (
-        pl.col(name).str.strip_chars(" \t\r\x1a").fill_null("") == ""
-        if cells.schema[name] == pl.String
-        else pl.col(name).is_null()
-        for name in used
-    )
-    return cells.filter(~pl.all_horizontal(empty))
+    return cells.filter(~pl.all_horizontal(map(blank, used)))
 
 
-def _exploded(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def _exploded(cells: pl.DataFrame, geometry: str) -> pl.DataFrame:
     """A row for each point of a geometry. Each line is a track of its own."""
-    lists = split_geometry(cells[layout.position[0]]).rename({"x": "\0x", "y": "\0y"})
-    cells = cells.hstack(lists).drop(PART, strict=False)
-    if not (lists["\0x"].list.len() > 1).any():
-        return cells.with_columns(pl.col("\0x", "\0y").list.first())
-    points = cells.with_row_index(PART).explode("\0x", "\0y", empty_as_null=True, keep_nulls=True)
-    return points.with_columns(pl.int_range(pl.len()).over(PART).alias("\0step"))
+    cells = cells.hstack(split_geometry(cells[geometry]).rename({"x": _X, "y": _Y}))
+    if not (cells[_X].list.len() > 1).any():
+        return cells.with_columns(pl.col(_X, _Y).list.first())
+    lines = cells.drop(PART, strict=False).with_row_index(PART)
+    points = lines.explode(_X, _Y, empty_as_null=True, keep_nulls=True)
+    return points.with_columns(pl.int_range(pl.len()).over(PART).alias(_STEP))
 
 
-def _identities(cells: pl.DataFrame, layout: Layout) -> dict[str, pl.Series]:
-    def joined(columns: tuple[str, ...]) -> pl.Series:
-        texts = [_identifier(cells[name]) for name in columns]
-        if len(texts) == 1:
-            return texts[0]
-        return pl.select(
-            pl.concat_str(texts, separator="/", ignore_nulls=True).replace("", None)
-        ).to_series()
-
-    found = {}
-    if layout.vehicle:
-        found["name"] = found["vehicle"] = joined((layout.vehicle,))
-    if layout.track:
-        name = joined(layout.track)
-        # Between trips, a vehicle's points have no trip.
-        found["name"] = (
-            name.fill_null(found["vehicle"]) if layout.vehicle and name.has_nulls() else name
-        )
-    elif PART not in cells.columns:
-        found.pop("vehicle", None)
-    if layout.recording:
-        found["recording"] = joined(layout.recording)
-    if layout.label:
-        found["label"] = as_text(cells[layout.label])
-    return found
+def _times(cells: pl.DataFrame, layout: Layout) -> Times | None:
+    if layout.time:
+        date = cells[layout.time[0]] if len(layout.time) == 2 else None
+        times = parse_times(cells[layout.time[-1]], date, layout.options)
+        if _STEP in cells.columns:
+            return replace(times, seconds=times.seconds + cells[_STEP] * known.PORTO_STEP)
+        return times
+    if not layout.options.frame_rate:
+        return None
+    track = [*layout.track, *layout.recording, layout.vehicle, FILE, PART]
+    count = pl.int_range(pl.len()).over(name for name in cells.columns if name in track)
+    rate = ReadOptions(frame_rate=layout.options.frame_rate)
+    return parse_times(cells.select(count).to_series(), None, rate)
 
 
-def _identifier(column: pl.Series) -> pl.Series:
-    """Ids stay the text that they were, less the spaces around them."""
-    text = as_text(column)
-    distinct = text.rle().struct.field("value").unique().drop_nulls()
-    if len(rounded := distinct.filter(distinct.str.contains(_ROUNDED_ID))):
-        raise InputError(
-            f"has ids that a spreadsheet has rounded, such as {rounded[0]} in column "
-            f"{column.name!r}, so tracks cannot be told apart. Export it again with ids as text."
-        )
-    if len(garbled := distinct.filter(distinct.str.contains("\ufffd"))):
-        raise InputError(
-            f"has ids that are not UTF-8, such as {garbled[0]!r}. Give --encoding, such as cp1252."
-        )
-    tidy = distinct.str.strip_chars(" \t\r\n\0\xa0").str.normalize("NFC")
-    tidy = tidy.set(tidy.is_in(["", "NaN", "nan", "NULL", "null", "N/A", "#N/A", "\\N"]), None)
-    return text if tidy.equals(distinct) else text.replace(distinct, tidy)
-
-
-def _ngsim_recordings(frame: pl.DataFrame, cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    """NGSIM numbers vehicles and frames anew in each recording, but has no column for those."""
-    if "name" not in frame.columns:
-        return frame
-    site = pl.col("recording") if "recording" in frame.columns else pl.lit(None, pl.String)
-    vehicle = ["name", "recording"] if "recording" in frame.columns else ["name"]
-    numbered = None
-    if layout.frame and layout.frame not in layout.time:
-        frames = parse_numbers(cells[layout.frame], "point")
-        start = (frame["time"] * known.NGSIM_FRAME_RATE - frames).round().alias("start")
-        marked = frame.select(*vehicle).with_columns(start)
-        # Files thinned by others count frames at another rate, so their starts drift.
-        if marked.n_unique() <= len(frame) / 2 and start.count():
-            filled = pl.col("start").forward_fill().backward_fill().over(vehicle)
-            numbered = marked.select(filled.rank("dense")).to_series()
-    if numbered is None:
-        gaps = (pl.col("time").diff() > _NGSIM_GAP).fill_null(False).cum_sum()
-        numbered = frame.select(gaps.over(vehicle, order_by="time") + 1).to_series()
-        if layout.span and layout.frame in layout.time:
-            # With only frames for time, the length of its track is all that tells a vehicle apart.
-            spans = frame.select(*vehicle).with_columns(
-                span=parse_numbers(cells[layout.span], "point")
-            )
-            numbered = spans.select(pl.col("span").rank("dense").over(vehicle)).to_series()
-    if numbered.n_unique() == 1:
-        return frame
-    return frame.with_columns(
-        recording=pl.concat_str(site, numbered, separator="-", ignore_nulls=True)
-    )
-
-
-def _faults(
-    frame: pl.DataFrame,
-    cells: pl.DataFrame,
-    layout: Layout,
-    positions: Positions,
-    sources: tuple[pl.Series, pl.Series],
-) -> list[tuple[str, pl.Series, np.ndarray]]:
-    """Each reason to drop a row, the column that shows it, and the rows, in order of precedence."""
-    faults = []
-
-    def add_unparsed(what: str, source: pl.Series, unparsed: np.ndarray) -> None:
-        if unparsed.any():
-            missing = np.zeros_like(unparsed)
-            missing[unparsed] = is_missing(source.gather(np.flatnonzero(unparsed))).to_numpy()
-            faults.extend(
-                [(f"no {what}", source, missing), (f"unreadable {what}", source, unparsed)]
-            )
-
+def _misshapen(cells: pl.DataFrame, used: list[str]) -> Iterator[_Fault]:
     if OVERLONG in cells.columns and cells[OVERLONG].count():
-        overlong = (cells[OVERLONG].str.strip_chars() != "").fill_null(False)
-        faults.append(("more fields than the header", cells[OVERLONG], overlong.to_numpy()))
-    for column in cells.select(layout.columns()).select(pl.col(pl.String)):
-        if (
-            len(cells) > 1
-            and (totals := column.tail(2).str.contains(_TOTAL).fill_null(False)).any()
-        ):
-            faults.append(("totals row", column, np.pad(totals.to_numpy(), (len(cells) - 2, 0))))
-    for axis, source in enumerate(sources):
-        add_unparsed("position", source, np.isnan(positions.xy[:, axis]))
-    faults.append(("impossible position", sources[1], positions.impossible()))
-    for name, column_name in ("time", layout.time[-1:]), ("order", (layout.frame,)):
-        if name in frame.columns and column_name:
-            add_unparsed("time", cells[column_name[0] or ""], frame[name].is_null().to_numpy())
-    if "name" in frame.columns and frame["name"].has_nulls():
-        faults.append(("no id", frame["name"], frame["name"].is_null().to_numpy()))
-    return faults
+        extra = cells[OVERLONG].alias("")
+        yield _Fault("more fields than the header", extra, extra.str.strip_chars() != "")
+    for column in (cells[name] for name in used):
+        if column.dtype == pl.String and column.tail(3).str.contains(_TOTAL).any():
+            yield _Fault("totals row", column, column.str.contains(_TOTAL))
 
 
-def _mostly_bad(reason: str, example: pl.Series, count: int, total: int) -> InputError:
-    advice = {
-        "time": "Name the column with --time-column, or its form with --time-format.",
-        "position": "Check --x-column, --y-column, --units and --crs; x is the longitude.",
-        "id": "Name the column with --id-column.",
-    }.get(reason.split()[-1], "Quote the fields that hold the separator.")
-    value = as_text(example)[0]
-    shown = f", such as {value[:60]!r}" if value else ""
-    if value and example.name != OVERLONG:
-        shown += f" in column {example.name!r}"
-    return InputError(f"has {count:,} of {total:,} rows with the fault '{reason}'{shown}. {advice}")
+def _unparsed(sources: Iterable[tuple[str, pl.Series, pl.Series]]) -> Iterator[_Fault]:
+    for what, cells, values in sources:
+        if values.has_nulls():
+            unparsed = values.is_null()
+            missing = unparsed.clone().scatter(
+                unparsed.arg_true(), is_missing(cells.filter(unparsed))
+            )
+            yield _Fault(f"no {what}", cells, missing)
+            yield _Fault(f"unreadable {what}", cells, unparsed)
+
+
+def _without(frame: pl.DataFrame, faults: list[_Fault]) -> tuple[pl.DataFrame, Counter[str]]:
+    """Drop each faulty row under its first fault. A fault in most rows means a wrong reading."""
+    dropped: Counter[str] = Counter()
+    bad = pl.repeat(False, len(frame), eager=True)
+    for fault in faults:
+        new = fault.rows.fill_null(False) & ~bad
+        if not (count := int(new.sum())):
+            continue
+        dropped[fault.reason] += count
+        bad |= new
+        if bad.all() or (count > len(frame) / 2 and not fault.reason.startswith("no ")):
+            value = as_text(fault.column.filter(new).head(1))[0]
+            example = f", such as {value[:60]!r}" if value else ""
+            place = f" in column {fault.column.name!r}" if fault.column.name else ""
+            raise InputError(
+                f"has {fault.reason} in {count:,} of {len(frame):,} rows{example}{place}. "
+                + _ADVICE.get(fault.reason.split()[-1], "Export it again.")
+            )
+    return (frame.filter(~bad) if dropped else frame), dropped

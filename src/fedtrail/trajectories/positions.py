@@ -1,10 +1,10 @@
 """Position columns as metres, or as longitudes and latitudes."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories import names
@@ -12,31 +12,33 @@ from fedtrail.trajectories.numbers import as_text, parse_numbers, unit_in_cells
 from fedtrail.trajectories.options import ReadOptions
 
 _SEXAGESIMAL = (
-    r"^(?<before>[-NSEW])?\s*(?<degrees>\d{1,3}(?:[.,]\d+)?)\s*[°º ]?\s*"
-    r"(?:(?<minutes>\d\d?(?:[.,]\d+)?)\s*['′’ ]\s*)?(?:(?<seconds>\d\d?(?:[.,]\d+)?)\s*(?:[\"″”]|'')?)?"
-    r"\s*(?<after>[NSEW])?$"
+    r"^(?<before>[-NSEW])?\s*(?<degrees>\d{1,3}(?:[.,]\d+)?)\s*[°º]?"
+    r"(?:[°º ]\s*(?<minutes>\d\d?(?:[.,]\d+)?)\s*['′’]?"
+    r"""(?:['′’ ]\s*(?<seconds>\d\d?(?:[.,]\d+)?)\s*(?:["″”]|'')?)?)?\s*(?<after>[NSEW])?$"""
 )
 _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 _MAX_METRES = 1e9
+_DEGREES_PER_STEP = {"e7": 1e-7, "semicircles": 180 / 2**31, "rad": 180 / math.pi}
 
 
 @dataclass(frozen=True)
 class Positions:
-    """A position for each row, NaN where a cell holds no number."""
+    """A position for each row, null where a cell holds no number."""
 
-    xy: NDArray[np.float64]
-    units: str  # "degrees", "pixels", or the file's unit of length; `xy` is then in metres.
+    x: pl.Series
+    y: pl.Series
+    units: str  # "degrees", "pixels", or the file's unit of length; x and y are then in metres.
     assumed: bool = False  # Taken as metres for want of a unit.
 
-    def impossible(self) -> NDArray[np.bool_]:
+    def impossible(self) -> pl.Series:
         """Where a position is off the globe, or the 0°, 0° that receivers send with no fix."""
-        x, y = self.xy.T
+        x, y = self.x, self.y
         if self.units != "degrees":
-            return (np.abs(x) > _MAX_METRES) | (np.abs(y) > _MAX_METRES)
-        impossible: NDArray[np.bool_] = (x < -180) | (x > 360) | (np.abs(y) > 90)
-        null = (x == 0) & (y == 0)
-        if null.any() and not ((np.hypot(x, y) < 0.1) & ~null).any():
-            impossible |= null
+            return ~(_within(x, _MAX_METRES) & _within(y, _MAX_METRES))
+        impossible = ~(x.is_between(-180, 360) & _within(y, 90))
+        zero = (x == 0) & (y == 0)
+        if zero.any() and not (_within(x, 0.1) & _within(y, 0.1) & ~zero).any():
+            impossible |= zero
         return impossible
 
 
@@ -48,24 +50,25 @@ def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positio
         for column, suffix in zip((x, y), suffixes, strict=True)
     ]
     degrees = not options.crs and any(unit in names.DEGREES for unit in units)
-    xy = np.empty((len(x), 2))
-    for axis, column in enumerate((x, y)):
-        values = parse_numbers(column, options.decimal, suffixes[axis])
+
+    def parse(column: pl.Series, suffix: str | None) -> pl.Series:
+        values = parse_numbers(column, options.decimal, suffix)
         if degrees and values.null_count() > column.null_count():
             odd = values.is_null().arg_true()
             values = values.scatter(odd, _sexagesimal(as_text(column.gather(odd))))
-        xy[:, axis] = values.to_numpy()
+        return values
+
+    with ThreadPoolExecutor(2) as pool:  # One cast keeps to one core.
+        east, north = pool.map(parse, (x, y), suffixes)
     if options.crs:
-        return Positions(_from_crs(xy, options.crs), "degrees")
+        return Positions(*_from_crs(east, north, options.crs), "degrees")
     if degrees:
-        if (scale := _degrees_per_step(x.name)) != 1:
-            xy *= scale
-        return Positions(xy, "degrees")
-    known = [unit for unit in units if unit in names.LENGTH_UNITS]
-    if not known:
-        return Positions(xy, "metres", assumed=True)
-    xy *= [names.LENGTH_UNITS[known[0]], names.LENGTH_UNITS[known[-1]]]
-    return Positions(xy, "pixels" if known[0] in names.PIXELS else known[0])
+        return Positions(_in_degrees(east, x.name), _in_degrees(north, y.name), "degrees")
+    lengths = [unit for unit in units if unit in names.LENGTH_UNITS]
+    if not lengths:
+        return Positions(east, north, "metres", assumed=True)
+    east, north = east * names.LENGTH_UNITS[lengths[0]], north * names.LENGTH_UNITS[lengths[-1]]
+    return Positions(east, north, "pixels" if lengths[0] in names.PIXELS else lengths[0])
 
 
 def split_geometry(column: pl.Series) -> pl.DataFrame:
@@ -86,11 +89,14 @@ def split_geometry(column: pl.Series) -> pl.DataFrame:
     return pl.DataFrame({"x": x, "y": y})
 
 
-def _degrees_per_step(name: str) -> float:
+def _within(values: pl.Series, limit: float) -> pl.Series:
+    return values.is_between(-limit, limit)
+
+
+def _in_degrees(values: pl.Series, name: str) -> pl.Series:
     heading = names.heading(name)
-    if heading.key.endswith("e7"):
-        return 1e-7
-    return {"semicircles": 180 / 2**31, "rad": 180 / np.pi}.get(heading.unit or "", 1.0)
+    unit = "e7" if heading.key.endswith("e7") else heading.unit
+    return values * _DEGREES_PER_STEP[unit] if unit in _DEGREES_PER_STEP else values
 
 
 def _sexagesimal(text: pl.Series) -> pl.Series:
@@ -102,16 +108,10 @@ def _sexagesimal(text: pl.Series) -> pl.Series:
     )
     size = degrees + minutes.fill_null(0) / 60 + seconds.fill_null(0) / 3600
     negative = pl.coalesce("after", "before").is_in(["-", "S", "W"])
-    # Without a mark after the degrees, 5326.67N is NMEA's ddmm.mm, which this pattern would mangle.
-    clear = pl.col("seconds").is_null() & pl.col("minutes").is_null() | text.str.contains(
-        r"\d[°º ]\s*\d"
-    )
-    return parts.select(
-        pl.when(clear).then(pl.when(negative).then(-size).otherwise(size))
-    ).to_series()
+    return parts.select(pl.when(negative).then(-size).otherwise(size)).to_series()
 
 
-def _from_crs(xy: NDArray[np.float64], crs: str) -> NDArray[np.float64]:
+def _from_crs(x: pl.Series, y: pl.Series, crs: str) -> tuple[pl.Series, pl.Series]:
     import pyproj
 
     try:
@@ -121,4 +121,5 @@ def _from_crs(xy: NDArray[np.float64], crs: str) -> NDArray[np.float64]:
             f"is said to be in {crs[:80]!r}, which is no known reference system. "
             "Give --crs, such as EPSG:3857."
         ) from None
-    return np.column_stack(transformer.transform(*xy.T))
+    longitude, latitude = transformer.transform(x.to_numpy(), y.to_numpy())
+    return pl.Series(longitude, nan_to_null=True), pl.Series(latitude, nan_to_null=True)

@@ -17,7 +17,7 @@ from fedtrail.trajectories.tracks import Tracks
 Origin = tuple[float, float]  # longitude, latitude
 
 _EARTH_RADIUS = 6_371_008.8
-_BLOCK = 100_000
+_BLOCK = 50_000
 
 
 def centre(degrees: NDArray[np.float64]) -> Origin:
@@ -73,7 +73,7 @@ def _project(points: NDArray[np.float64], origin: Origin, *, inverse: bool) -> N
     def convert(start: int) -> None:
         block = slice(start, start + _BLOCK)
         result[block, 0], result[block, 1] = plane.transform(
-            *source[block].T, direction="INVERSE" if inverse else "FORWARD"
+            source[block, 0], source[block, 1], direction="INVERSE" if inverse else "FORWARD"
         )
 
     if len(source) <= _BLOCK:

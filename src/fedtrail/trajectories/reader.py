@@ -15,9 +15,9 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.assembly import assemble
-from fedtrail.trajectories.known import with_header
 from fedtrail.trajectories.formats import frames, open_table
 from fedtrail.trajectories.inspection import Inspection, describe, warnings_about
+from fedtrail.trajectories.known import with_header
 from fedtrail.trajectories.layout import find_layout
 from fedtrail.trajectories.options import ReadOptions
 from fedtrail.trajectories.plausibility import revised
@@ -137,7 +137,7 @@ def _joined(tables: dict[int, Table]) -> Table:
 def _points(table: Table, options: ReadOptions, need_time: bool) -> Points:
     layout = find_layout(table, options)
     points = extract(table, layout)
-    while better := revised(points):  # Each revision settles a unit, so this ends.
+    while better := revised(points, options):  # Each revision settles a unit, so this ends.
         points = extract(table, replace(layout, options=better))
     if need_time and points.times is None:
         if layout.frame:

@@ -24,7 +24,7 @@ MAX_GROWTH = 300  # Trajectory text packs 5 to 50 times.
 FREE_GROWTH = 64 << 20  # Any file may unpack to this size.
 MAX_LAYERS = 3
 
-_BLOCK = 16 << 20
+_BLOCK = 1 << 20
 _DOCUMENTS = {".md", ".pdf", ".html", ".png", ".jpg", ".jpeg", ".doc", ".docx", ".crc", ".py"}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _DAMAGE = (

@@ -1,5 +1,6 @@
 """A time column as seconds, with the clock that turns them back."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,13 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories import names
-from fedtrail.trajectories.dates import Dates, looks_like_dates, parse_dates, seconds_of_day
+from fedtrail.trajectories.dates import (
+    Dates,
+    days_in,
+    looks_like_dates,
+    parse_dates,
+    seconds_of_day,
+)
 from fedtrail.trajectories.numbers import as_text, parse_numbers, unit_in_cells
 from fedtrail.trajectories.options import ReadOptions
 from fedtrail.trajectories.tracks import Clock
@@ -44,14 +51,21 @@ def parse_times(column: pl.Series, date: pl.Series | None, options: ReadOptions)
     if column.dtype == pl.Duration:
         return Times(column.dt.total_microseconds() / 1e6, Clock(), "seconds")
     if date is not None:
-        day = as_text(date).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
         clock = as_text(column).str.strip_chars().str.replace(r"^\d{4}-\d\d-\d\d ", "")
-        return _calendar(parse_dates((day + " " + clock).alias(date.name), options), options)
+        return _calendar(
+            parse_dates((days_in(date) + " " + clock).alias(date.name), options), options
+        )
     sample = as_text(column.drop_nulls().head(50))
-    if options.time_format:
+    if options.time_format and re.search("%[YyFDs]", options.time_format):
         return _calendar(parse_dates(as_text(column), options), options)
-    if not column.dtype.is_numeric() and seconds_of_day(sample).count() > len(sample) / 2:
-        return Times(seconds_of_day(as_text(column)), Clock(), "times of day", of_day=True)
+    if options.time_format or seconds_of_day(sample).count() > len(sample) / 2:
+        if not options.time_format and sample.str.contains(r"^\d+:\d\d$").all():
+            raise InputError(
+                f"has times such as {sample[0]!r} in column {column.name!r}, which may start with "
+                "hours or minutes. Give --time-format %H:%M or --time-format %M:%S."
+            )
+        seconds = seconds_of_day(as_text(column), options.time_format)
+        return Times(seconds, Clock(), "times of day", of_day=True)
     if not (options.time_unit or options.frame_rate) and looks_like_dates(sample):
         return _calendar(parse_dates(as_text(column), options), options)
     return _counted(column, options)
@@ -87,8 +101,8 @@ def _counted(column: pl.Series, options: ReadOptions) -> Times:
     dated = size / per_second >= low
     if not stated and not dated and per_second > 1:
         raise InputError(
-            f"has times such as {sample[0]:.0f} in column {column.name!r}, whose unit is not clear. "
-            "Give --time-unit or --time-format."
+            f"has times such as {sample[0]:.0f} in column {column.name!r}, whose unit is not "
+            "clear. Give --time-unit or --time-format."
         )
     meaning = f"{unit} since 1970" if dated else f"in {unit}"
     return Times(

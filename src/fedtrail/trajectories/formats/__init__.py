@@ -29,7 +29,7 @@ def open_table(content: bytes, options: ReadOptions) -> Table:
         raise NoTracksError(f"is not in a known format. Give {_FORMATS}.")
     if text.startswith(b"```"):
         raise InputError("starts with a Markdown code fence (```). Remove the fence.")
-    if re.match(rb"\s*(\{|\[\s*[\[{\]])", text):
+    if re.match(rb"\s*(//.*\s*)?(\{|\[\s*[\[{\]])", text):
         return geojson.parse(text)
     return delimited.parse(text, options)
 

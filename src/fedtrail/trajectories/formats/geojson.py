@@ -1,10 +1,11 @@
 """GeoJSON points and lines, and plain JSON records, as one document or one a line."""
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from fedtrail.errors import InputError
@@ -22,6 +23,7 @@ from fedtrail.trajectories.table import (
 Record = dict[str, Any]
 
 _FLATTENED_LEVELS = 4
+_NEXT_DOCUMENT = re.compile(r"[^\s\x1e]")
 _TIME_LISTS = {"coordtimes", "times", "time", "timestamps", "timestamp", "datetimes", "t"}
 _X, _Y, _TIME = "coordinates x", "coordinates y", "point time"
 
@@ -48,17 +50,18 @@ def parse(text: bytes) -> Table:
 
 
 def _decode(text: bytes) -> Any:
+    # The standard library also takes the NaN that Python writes, which stricter parsers refuse.
+    decode, source = json.JSONDecoder().raw_decode, text.decode()
+    documents, end = [], 0
     try:
-        try:
-            return msgspec.json.decode(text)
-        except msgspec.DecodeError as error:
-            if "trailing characters" not in str(error):
-                raise
-            return msgspec.json.Decoder().decode_lines(text)
-    except msgspec.DecodeError as error:
+        while start := _NEXT_DOCUMENT.search(source, end):
+            document, end = decode(source, start.start())
+            documents.append(document)
+    except ValueError as error:
         raise InputError(f"is not valid JSON ({error}). Correct it or export it again.") from None
     except RecursionError:
         raise InputError("nests deeper than any list of points needs. Export it again.") from None
+    return documents[0] if len(documents) == 1 else documents
 
 
 def _items(document: Any) -> list[Record]:
@@ -80,7 +83,8 @@ def _items(document: Any) -> list[Record]:
 
 
 def _features(features: list[Record]) -> Table:
-    records, owners = [], []
+    records: list[Record] = []
+    owners: list[int] = []
     columns: dict[str, list[str | None]] = {_X: [], _Y: [], _TIME: []}
     lines = any(_kind(feature) in ("LineString", "MultiLineString") for feature in features)
     others = 0
@@ -101,10 +105,12 @@ def _features(features: list[Record]) -> Table:
     timed = any(columns[_TIME])
     if lines or timed:
         tiers = [*names.TRACK, *names.VEHICLE, *names.MAYBE_TRACK]
-        if not names.best(frame.columns, tiers):
-            numbers = pl.Series("track_id", range(1, len(records) + 1))
-            frame = pl.DataFrame([*frame.get_columns(), numbers])
-        implied = replace(implied, time_column=_TIME if timed else "none")
+        name = next(iter(names.best(frame.columns, tiers)), "track_id")
+        given = frame[name] if name in frame.columns else [None] * len(records)
+        # A line is a track whether or not it has a name.
+        ids = pl.Series(name, [text or str(number) for number, text in enumerate(given, 1)])
+        frame = pl.DataFrame([*(column for column in frame if column.name != name), ids])
+        implied = replace(implied, id_column=name, time_column=_TIME if timed else "none")
     added = [pl.Series(n, v, pl.String) for n, v in columns.items() if timed or n != _TIME]
     if lines and not timed:
         added.append(pl.Series(PART, owners))

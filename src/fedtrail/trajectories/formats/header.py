@@ -65,7 +65,7 @@ def _with_units(rows: Rows, index: int) -> Header:
 
 
 def _is_units(row: Sequence[str]) -> bool:
-    return not _values(row) and any(_unit(cell) in names.UNITS for cell in row)
+    return not _values(row) and any(_unit(cell) in (*names.UNITS, "-") for cell in row)
 
 
 def _unit(cell: str) -> str:
