@@ -71,8 +71,8 @@ def roundabout(seed=0):
 
 def motorway(seed=0):
     """Ten lanes of 3.6 m, 600 m long, at an angle; tracks start and end raggedly."""
-    routes = [turned([(-300 * way, way * (3 + 3.6 * lane)), (300 * way, way * (3 + 3.6 * lane))], 37)
-              for way in (1, -1) for lane in range(5)]  # fmt: skip
+    lanes = [[(-300, 3 + 3.6 * lane), (300, 3 + 3.6 * lane)] for lane in range(5)]
+    routes = [turned(lane, heading) for heading in (37, 217) for lane in lanes]
     return drive(routes, [120, 100, 80, 60, 30] * 2, seed=seed, speed=25, step=0.5, wander=0.35,
                  jitter=0.3, trim=0.1)  # fmt: skip
 

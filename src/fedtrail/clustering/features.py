@@ -15,7 +15,8 @@ _PACE = 0.01  # the share of a usual track's length that a pace e times slower c
 _STEPS = 20
 _OWN = 0.04  # of a track's own features is kept, so that different tracks stay different
 _SPREAD_TRACKS, _SPREAD_NEIGHBOURS = 4000, 4
-_FLOOR = 0.01  # of the largest spread, so no direction is stretched over 10 times another
+_OWN_SPREAD = 0.15  # Smoothing clumps a route, so clumps differ more than their members do.
+_FLOOR = 0.002  # of the largest spread, so no direction is stretched over 23 times another
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class Features:
 
     own: Floats
     smooth: Floats  # averaged with the tracks on the same route
-    spread: Floats  # (FEATURES, FEATURES): how smoothed tracks on one route still differ
+    spread: Floats  # (FEATURES, FEATURES): how tracks on one route differ
 
 
 def describe(paths: Paths, centre: Floats, unit: float) -> Features:
@@ -36,7 +37,9 @@ def describe(paths: Paths, centre: Floats, unit: float) -> Features:
         smooth = weights @ smooth
     pace = _PACE * paths.pace  # Not averaged: fast and slow traffic may share a lane.
     smooth = np.column_stack([pace, smooth + _OWN * (own - smooth)])
-    return Features(np.column_stack([pace, own]), smooth, _spread(smooth, nearest))
+    own = np.column_stack([pace, own])
+    spread = _spread(smooth, nearest) + _OWN_SPREAD * _spread(own, nearest)
+    return Features(own, smooth, spread)
 
 
 def waypoints_of(features: Floats, centre: Floats, unit: float) -> Floats:

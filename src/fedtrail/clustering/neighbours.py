@@ -37,7 +37,7 @@ def route_weights(paths: Paths) -> tuple[sparse.csr_array, Integers]:
 
 
 def _nearest(paths: Paths, references: Integers) -> tuple[Integers, Floats]:
-    """Each track's nearest references other than itself, nearest first, and their squared distances."""
+    """The other references nearest to each track, in order, and their squared distances."""
     count, wanted = len(paths), min(_NEIGHBOURS, len(references) - 1)
     points = (paths.waypoints - np.median(paths.waypoints, axis=(0, 1))) / np.sqrt(WAYPOINTS)
     places = points.reshape(count, -1)

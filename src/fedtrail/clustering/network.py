@@ -25,6 +25,20 @@ class Recipe:
     rates: tuple[float, float] = (1e-3, 1e-4)  # Adam's first and last learning rate
 
 
+# The paper gives the number of layers and the 80 latents, but not the other widths.
+PAPER = Recipe(
+    latents=80,
+    encoder=(256, 128, 80),
+    decoder=(256,),
+    linear_path=False,
+    beta=1.0,
+    keep_distances=0.0,
+    cross_entropy=True,
+    batch=80,
+    rates=(1e-2, 8.5e-5),
+)
+
+
 class Network(nn.Module):
     """A variational autoencoder. Calling it gives the latent means, which are reproducible."""
 

@@ -41,10 +41,7 @@ def medoids_v1(points: Points, weights: Integers, k: int | None, seed: int) -> I
         return np.zeros(0, np.int64)
     sample, counts = _sample(weights, seed)
     search = _Search(_distances(points[sample], points[sample]), counts)
-    found = []
-    while len(search.medoids) < (k or _LARGEST_AUTOMATIC_K) and search.grow():
-        found.append((search.silhouette() if k is None else 0, search.medoids.copy()))
-    medoids = sample[found[-1][1] if k else _choose(found)]
+    medoids = sample[_choose(search) if k is None else _reach(search, k)]
     if len(points) > _SAMPLE:
         for _ in range(_PASSES):
             medoids = _recentre(points, weights, medoids)
@@ -135,7 +132,7 @@ class _Search:
         return True
 
     def silhouette(self) -> int:
-        """The weighted sum of silhouettes, in units of 1/_ONE; a point alone scores 0."""
+        """The weighted mean silhouette, in units of 1/_ONE; a point alone scores 0."""
         slots, points = len(self.medoids), np.arange(len(self._weights))
         if slots == 1:
             return 0
@@ -144,11 +141,11 @@ class _Search:
         sizes = np.array([self._weights[m].sum() for m in members])
         others = sizes[self._label] - self._weights
         own = sums[self._label, points] // np.maximum(others, 1)
-        means = sums // np.maximum(sizes, 1)[:, None]
-        means[sizes == 0] = means[self._label, points] = _FAR
+        means = sums // sizes[:, None]
+        means[self._label, points] = _FAR
         other = means.min(axis=0)
         scores = (other - own) * _ONE // np.maximum(np.maximum(own, other), 1)
-        return int(self._weights @ (scores * (others > 0)))
+        return int(self._weights @ (scores * (others > 0)) // self._weights.sum())
 
     def _assign(self) -> None:
         table, points = self._distances[self.medoids], np.arange(len(self._weights))
@@ -178,12 +175,21 @@ class _Search:
         return sums
 
 
-def _choose(found: list[tuple[int, list[int]]]) -> list[int]:
-    """The most medoids whose silhouette is within a twentieth of the best."""
-    best = max(score for score, _ in found)
-    if best == 0:
-        return found[0][1]
-    return [medoids for score, medoids in found if 20 * score >= 19 * best][-1]
+def _reach(search: _Search, k: int) -> list[int]:
+    while len(search.medoids) < k and search.grow():
+        pass
+    return search.medoids
+
+
+def _choose(search: _Search) -> list[int]:
+    """The medoids with the best silhouette, after a bonus of about ln(K) / 5 for finer ones."""
+    merits, found, bonus = [], [], 0
+    while len(search.medoids) < _LARGEST_AUTOMATIC_K and search.grow():
+        bonus += _ONE // (5 * len(search.medoids))
+        silhouette = search.silhouette()
+        merits.append(silhouette + bonus if silhouette > 0 else 0)
+        found.append(search.medoids.copy())
+    return found[merits.index(max(merits))]
 
 
 def _recentre(points: Points, weights: Integers, medoids: Integers) -> Integers:

@@ -1,0 +1,83 @@
+"""`fedtrail cluster`: find the common routes in one owner's file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedtrail.cli.reading import ReadOptions, with_read_options
+from fedtrail.cli.terminal import show, show_json
+from fedtrail.clustering.methods import Clusterer, Preset, Reducer
+from fedtrail.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+@with_read_options
+def cluster(
+    file: Annotated[Path, typer.Argument(help="A trajectory file, an archive or a folder.")],
+    out: Annotated[Path, typer.Option(help="The CSV file for each track's cluster.")],
+    k: Annotated[
+        int | None, typer.Option(help="The number of clusters. Otherwise chosen, from 2 to 29.")
+    ] = None,
+    routes: Annotated[
+        Path | None,
+        typer.Option(
+            help="The GeoJSON file for each cluster's typical route. Otherwise beside --out, "
+            "ending in .routes.geojson."
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="An HTML page that draws the clusters.")
+    ] = None,
+    trips: Annotated[
+        bool | None,
+        typer.Option(help="Split tracks into trips. Otherwise only if they look like whole days."),
+    ] = None,
+    preset: Annotated[Preset, typer.Option(help="'paper' is the IKV paper's setting.")] = "default",
+    reducer: Annotated[Reducer | None, typer.Option(help="Replaces the preset's VAE.")] = None,
+    clusterer: Annotated[
+        Clusterer | None, typer.Option(help="Replaces the preset's k-medoids.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Seeds the training and the search.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Group a file's tracks into common routes, on this machine."""
+    from fedtrail import clustering
+    from fedtrail.trajectories.export import check_output, write_csv
+
+    check_output(out, file)
+    outputs = {"labels": out, "routes": routes or out.with_name(f"{out.stem}.routes.geojson")}
+    outputs |= {"report": report} if report else {}
+    for path in outputs.values():
+        check_output(path, file)
+    if len({path.resolve() for path in outputs.values()}) < len(outputs):
+        raise InputError("--out, --routes and --report name the same file. Give each its own.")
+    found = clustering.cluster(
+        file,
+        k,
+        preset=preset,
+        reducer=reducer,
+        clusterer=clusterer,
+        trips=trips,
+        seed=seed,
+        reading=reading,
+    )
+    write_csv(out, found.table())
+    found.write_routes(outputs["routes"])
+    if report:
+        from fedtrail.report.clusters import write_clusters_page
+
+        write_clusters_page(
+            report, found.tracks, found.labels, found.representatives, found.indices
+        )
+    counts = {"tracks": len(found.tracks), "clusters": found.k}
+    files = {name: str(path) for name, path in outputs.items()}
+    if as_json:
+        show_json(counts | found.indices | files)
+        return
+    indices = {n: "undefined" if v is None else f"{v:.3f}" for n, v in found.indices.items()}
+    show("\n".join(f"{name:<19}{value}" for name, value in (counts | indices | files).items()))

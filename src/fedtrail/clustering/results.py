@@ -1,0 +1,76 @@
+"""A finished clustering, and the tables that it is written as."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from fedtrail.clustering.arrays import Integers
+from fedtrail.clustering.indices import Indices, score
+from fedtrail.clustering.paths import Paths, trace
+from fedtrail.trajectories.export import times_as_read, write_geojson
+from fedtrail.trajectories.tracks import Tracks
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """Labels for `tracks`, which are trips if the input was split."""
+
+    tracks: Tracks
+    labels: Integers
+    representatives: Integers  # each cluster's most typical track; -1 if it has none
+    indices: Indices  # measured on the tracks' waypoints, whatever the method
+
+    @property
+    def k(self) -> int:
+        """The number of clusters that hold a track."""
+        return int((self.representatives >= 0).sum())
+
+    def table(self) -> pl.DataFrame:
+        """A row a track; see `labels_table`."""
+        return labels_table(self.tracks, self.labels)
+
+    def write_routes(self, path: Path) -> None:
+        """Write each cluster's representative track as GeoJSON."""
+        clusters = np.flatnonzero(self.representatives >= 0)
+        chosen = self.representatives[clusters]
+        table = pl.DataFrame(
+            {
+                "cluster": clusters,
+                "tracks": np.bincount(self.labels)[clusters],
+                "track_id": [self.tracks.ids[track] for track in chosen],
+            }
+        )
+        lines = [self.tracks.xy[self.tracks.span(track)] for track in chosen]
+        write_geojson(path, table, lines, self.tracks.origin)
+
+
+def assess(tracks: Tracks, labels: ArrayLike, paths: Paths | None = None) -> Clustering:
+    """The representatives and indices of any labels from 0 up, such as a federated task's."""
+    clusters, points = np.asarray(labels, np.int64), (paths or trace(tracks)).flat
+    representatives = np.full(clusters.max() + 1, -1)
+    for cluster in np.unique(clusters):
+        members = np.flatnonzero(clusters == cluster)
+        gaps = np.linalg.norm(points[members] - np.median(points[members], axis=0), axis=1)
+        representatives[cluster] = members[gaps.argmin()]
+    return Clustering(tracks, clusters, representatives, score(points, [clusters])[0])
+
+
+def labels_table(tracks: Tracks, labels: ArrayLike) -> pl.DataFrame:
+    """`track_id,cluster`, a row a track.
+
+    Where an id is not the vehicle's own, as for a taxi's trips, `vehicle` follows, and the
+    track's `start` and `end` as the input wrote its times; these lead back to the input's rows.
+    """
+    columns = {
+        "track_id": pl.Series(tracks.ids, dtype=pl.String),
+        "cluster": pl.Series(np.asarray(labels, np.int64)),
+    }
+    if tracks.ids != tracks.vehicles:
+        columns["vehicle"] = pl.Series(tracks.vehicles, dtype=pl.String)
+        if tracks.time is not None:
+            columns["start"] = times_as_read(tracks, tracks.time[tracks.offsets[:-1]])
+            columns["end"] = times_as_read(tracks, tracks.time[tracks.offsets[1:] - 1])
+    return pl.DataFrame(columns)

@@ -1,0 +1,194 @@
+"""Finding medoids: FasterPAM on few points, and on many a search that needs no N × N matrix.
+
+The large search takes turns at two moves. Sliding free centres to geometric medians is cheap, and
+adjusts all clusters at once. Swapping among candidates lets a medoid leave for another cluster.
+"""
+
+from typing import NamedTuple
+
+import kmedoids
+import numpy as np
+from scipy import sparse
+
+from fedtrail.clustering.arrays import Floats, Integers, blocks, distances
+from fedtrail.clustering.swaps import best_swaps
+
+_START = 600  # points on which FasterPAM finds the first medoids
+_WORKING = 50_000  # points on which the centres slide
+_SWAP_ROWS = 4000  # points on which a swap is judged
+_CELLS, _CANDIDATES = 4, 5  # extra cells for each cluster, and candidates from each cell
+_FINALISTS = 32
+_ROUNDS, _ROUND_GAIN = 4, 1.5e-3  # Both loops end early once the loss falls by less than the gain.
+_STEPS, _STEP_GAIN = 12, 3e-4
+_SLACK = 1.1  # Sliding goes on while medoids cost at most this many times what medians do.
+_OVERSHOOT = 1.9  # Neighbouring clusters hold each other back, so a longer step converges sooner.
+
+
+class Found(NamedTuple):
+    loss: float
+    medoids: Integers
+    iterations: int
+
+
+def on_matrix(
+    points: Floats, weights: Floats, k: int, seeds: list[int], max_iter: int, *, alternate: bool
+) -> Found:
+    """The best of one run a seed, by FasterPAM or by the paper's alternating steps."""
+    table = distances(points, points)
+    np.fill_diagonal(table, 0)
+    if (weights != weights[0]).any():
+        table *= (weights / weights.mean()).astype(table.dtype)
+    # The library reads down columns, and charges each row for its distance to a column.
+    runs = [
+        kmedoids.alternating(table.T, k, max_iter, random_state=seed)
+        if alternate
+        else kmedoids.fasterpam(table.T, k, max_iter, random_state=seed, n_cpu=1)
+        for seed in seeds
+    ]
+    best = min(runs, key=lambda run: run.loss)
+    return Found(best.loss * weights.mean(), best.medoids.astype(np.int64), best.n_iter)
+
+
+class _State(NamedTuple):
+    loss: float
+    medoids: Integers
+    labels: Integers
+    near: Floats
+
+
+def without_matrix(points: Floats, weights: Floats, k: int, seed: int, max_iter: int) -> Found:
+    """Medoids of distinct, centred points, in time and memory that grow in line with N."""
+    rng, unit = np.random.default_rng(seed), weights.mean()
+    weights = (weights / unit).astype(points.dtype)
+    first, shares = _draw(weights, np.ones_like(weights), max(_START, 6 * k + 100), rng)
+    medoids = first[on_matrix(points[first], shares, k, [seed], 100, alternate=False).medoids]
+    some, shares, rows = np.arange(len(points)), weights, points
+    if len(points) > (working := max(_WORKING, 100 * k)):
+        some, shares = _draw(weights, assign(points, points[medoids])[1], working, rng)
+        rows = points[some]
+    best, bound = _slide(rows, shares, points[medoids])
+    # In many dimensions no point lies near a median, and the medians say little about the loss.
+    sliding, rounds = best.loss < _SLACK * bound, 0
+    while rounds < min(_ROUNDS, max_iter):
+        rounds += 1
+        before, swapped = best.loss, _swap(rows, shares, best, rng)
+        if (swapped != best.medoids).any():
+            new = (
+                _slide(rows, shares, rows[swapped])[0] if sliding else _state(rows, shares, swapped)
+            )
+            best = min(best, new, key=lambda state: state.loss)
+        if best.loss >= (1 - _ROUND_GAIN) * before and (rounds > 1 or not sliding):
+            break
+    if rows is not points:
+        best = _state(points, weights, some[best.medoids])
+    best = _recentre(points, weights, best)
+    return Found(unit * best.loss, best.medoids, rounds)
+
+
+def assign(points: Floats, centres: Floats) -> tuple[Integers, Floats]:
+    """Each point's nearest centre, and its distance."""
+    labels, near = np.empty(len(points), np.int64), np.empty(len(points), points.dtype)
+    halves, across = np.einsum("ij,ij->i", centres, centres) / 2, np.ascontiguousarray(centres.T)
+    for block in blocks(len(points), max(centres.shape)):
+        rows = points[block]
+        scores = rows @ across
+        scores -= halves
+        labels[block] = best = scores.argmax(axis=1)
+        near[block] = np.einsum("ij,ij->i", rows, rows) - 2 * scores[np.arange(len(rows)), best]
+    return labels, np.sqrt(np.abs(near))
+
+
+def _state(points: Floats, weights: Floats, medoids: Integers) -> _State:
+    labels, near = assign(points, points[medoids])
+    labels[medoids], near[medoids] = np.arange(len(medoids)), 0  # whatever the rounding
+    return _State(float(np.sum(weights * near, dtype=np.float64)), medoids, labels, near)
+
+
+def _draw(
+    weights: Floats,
+    near: Floats,
+    count: int,
+    rng: np.random.Generator,
+    order: Integers | None = None,
+) -> tuple[Integers, Floats]:
+    """About `count` points, evenly spaced along `order`, with weights that stand for them all.
+
+    Heavy and far points are likelier, so a small, remote cluster is not missed.
+    """
+    if len(weights) <= count:
+        return np.arange(len(weights)), weights
+    order = np.arange(len(weights)) if order is None else order
+    cost = weights * near + 1e-30
+    chances = count / 3 * (1 / len(weights) + weights / weights.sum() + cost / cost.sum())
+    chances = np.minimum(chances, 1, dtype=np.float64)
+    drawn = order[np.diff(np.floor(np.cumsum(np.r_[rng.random(), chances[order]]))) > 0]
+    return drawn, (weights[drawn] / chances[drawn]).astype(weights.dtype)
+
+
+def _towards_medians(
+    points: Floats, weights: Floats, centres: Floats, labels: Integers, near: Floats
+) -> Floats:
+    """One step of Weiszfeld's algorithm. The floor frees a centre that sits on a point."""
+    pulls = weights / np.maximum(near, 0.2 * near.mean() + 1e-12)
+    shape = len(centres), len(points)
+    sums = sparse.csc_array((pulls, labels, np.arange(len(points) + 1)), shape=shape) @ points
+    totals = np.bincount(labels, pulls, len(centres))[:, None]
+    moved: Floats = np.divide(sums, totals, out=centres.copy(), where=totals > 0)
+    return moved
+
+
+def _slide(points: Floats, weights: Floats, centres: Floats) -> tuple[_State, float]:
+    """The points nearest to the geometric medians that `centres` slide to; the medians' loss."""
+    loss = np.inf
+    for step in range(_STEPS):
+        labels, near = assign(points, centres)
+        before, loss = loss, float(weights @ near)
+        if loss >= (1 - _STEP_GAIN) * before:
+            break
+        move = _towards_medians(points, weights, centres, labels, near) - centres
+        centres = centres + (_OVERSHOOT if step > 1 else 1) * move
+    medoids = np.array([m[0] for m in _nearest_members(labels, near, len(centres)) if len(m)])
+    if empty := len(centres) - len(medoids):
+        costliest = np.argsort(-weights * near)
+        medoids = np.r_[medoids, costliest[~np.isin(costliest, medoids)][:empty]]
+    return _state(points, weights, medoids), loss
+
+
+def _swap(points: Floats, weights: Floats, state: _State, rng: np.random.Generator) -> Integers:
+    """Cut the points into finer cells, whose middles are the candidates and the sample's strata."""
+    k = len(state.medoids)
+    count = max(_SWAP_ROWS, 20 * k)
+    spare = _draw(weights, state.near, _CELLS * k, rng, _by_label(state.labels))[0]
+    some, shares = _draw(weights, state.near, count, rng)
+    rows, centres = points[some], points[np.r_[state.medoids, spare]]
+    for _ in range(2):
+        centres = _towards_medians(rows, shares, centres, *assign(rows, centres))
+    cells = _nearest_members(*assign(points, centres), len(centres))
+    candidates = np.unique(np.concatenate([state.medoids, *(c[:_CANDIDATES] for c in cells)]))
+    some, shares = _draw(weights, state.near, count, rng, np.concatenate(cells))
+    table = distances(points[some], points[candidates])
+    return candidates[best_swaps(table, shares, np.searchsorted(candidates, state.medoids))]
+
+
+def _recentre(points: Floats, weights: Floats, state: _State) -> _State:
+    """In each cluster, take the member near the median with the least summed distance."""
+    medoids = state.medoids.copy()
+    centres = _towards_medians(points, weights, points[medoids], state.labels, state.near)
+    clusters = np.split(_by_label(state.labels), np.cumsum(np.bincount(state.labels))[:-1])
+    for slot, members in enumerate(clusters):
+        parts = [members[block] for block in blocks(len(members), points.shape[1])]
+        offsets = np.concatenate([assign(points[p], centres[slot, None])[1] for p in parts])
+        finalists = np.r_[medoids[slot], members[np.argsort(offsets)[:_FINALISTS]]]
+        losses = [distances(points[finalists], points[p]) @ weights[p] for p in parts]
+        medoids[slot] = finalists[np.sum(losses, axis=0).argmin()]
+    return _state(points, weights, medoids)
+
+
+def _by_label(labels: Integers) -> Integers:
+    return np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
+
+
+def _nearest_members(labels: Integers, near: Floats, count: int) -> list[Integers]:
+    """Each cluster's members, nearest first."""
+    order = np.argsort(labels + near / np.float64(2 * near.max() + 1e-30))
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
