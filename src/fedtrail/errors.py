@@ -15,3 +15,7 @@ class InputError(FedtrailError, ValueError):
 
 class TransientError(FedtrailError):
     """A service did not answer; the same call may succeed later."""
+
+
+class Unavailable(TransientError):
+    """Content could not be had, or what arrived does not match its CID."""

@@ -52,7 +52,7 @@ def parse(content: bytes) -> Tensors:
     try:
         return {
             name: np.frombuffer(entry["data"], DTYPES[entry["dtype"]]).reshape(entry["shape"])
-            for name, entry in safetensors.deserialize(content)
+            for name, entry in safetensors.deserialize(content)  # type: ignore[no-untyped-call]
         }
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"not a safetensors file of supported dtypes ({error})") from None

@@ -1,0 +1,157 @@
+"""Opening what records point to, the same way for a role and for an auditor."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from fedtrail.errors import FedtrailError, InputError
+from fedtrail.protocol import envelopes, tensors
+from fedtrail.protocol.envelopes import SealError
+from fedtrail.protocol.keys import Key
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.releases import Release, shared_with
+from fedtrail.protocol.tasks import public_key_of, purpose_of
+from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.verdicts import Reason, Rejected
+from fedtrail.streams import Chunk
+
+MAX_MODEL_BYTES = 16 << 30
+MAX_MEANS_BYTES = 64 << 20
+MAX_RELEASE_BYTES = 1 << 40
+_SLACK_BYTES = 64 << 10  # Two files of the same tensors differ only in their headers.
+
+Fetch = Callable[[Record], Iterable[Chunk]]
+"""Yields a record's stored bytes, and raises before it ends unless they match the CID."""
+
+
+class NoKey(FedtrailError):
+    """None of the keys at hand is among the content's readers."""
+
+
+class BadKeyring(SealError):
+    """A channel's owner did not wrap its key rightly to its readers."""
+
+    def __init__(self, channel: Record, cause: object) -> None:
+        self.channel = channel
+        super().__init__(f"the key that member {channel.author} shared is not usable: {cause}")
+
+
+class Reader:
+    """Holds private keys, and the channel keys unwrapped with them."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        keys: Sequence[Key],
+        fetch: Fetch,
+        unwrapped: dict[int, X25519PrivateKey] | None = None,
+    ) -> None:
+        self.ledger, self.keys, self.fetch = ledger, keys, fetch
+        self._unwrapped = unwrapped or {}  # By the index of the channel's record.
+
+    def wraps(self, channel: Record) -> dict[int, bytes]:
+        """The keyring of a channel or a share, which must list exactly its readers."""
+        readers = self.ledger.members.encryption_keys(
+            readers_of(self.ledger, channel), channel.index
+        )
+        try:
+            if channel.size != envelopes.keyring_size(len(readers)):
+                raise SealError(f"its size does not fit its {len(readers)} readers")
+            wraps = envelopes.read_keyring(b"".join(self.fetch(channel)))
+            if wraps.keys() != readers.keys():
+                raise SealError("it is wrapped to other members than its readers")
+        except SealError as error:
+            raise BadKeyring(channel, error) from None
+        return wraps
+
+    def channel_key(self, channel: Record) -> X25519PrivateKey:
+        """The private key of a channel or a share."""
+        if channel.index not in self._unwrapped:
+            member, key = self._own_key(channel)
+            wrap, bound_to = self.wraps(channel)[member], self._binding(channel)
+            try:
+                self._unwrapped[channel.index] = envelopes.unwrap_key(
+                    wrap, key.decryption, public_key_of(channel), bound_to
+                )
+            except SealError as error:
+                raise BadKeyring(channel, f"for member {member}, {error}") from None
+        return self._unwrapped[channel.index]
+
+    def tensors(self, record: Record) -> Tensors:
+        """A task record's content. `Rejected` says why it is not what the record claims."""
+        key = self.channel_key(public_checks(self.ledger, record))
+        # All of it is checked against the CID first: a bad copy is not the author's fault.
+        envelope = list(self.fetch(record))
+        try:
+            content = b"".join(envelopes.unseal(envelope, key, self._binding(record)))
+            del envelope
+            opened = tensors.parse(content)
+        except (SealError, InputError):
+            raise Rejected(Reason.UNREADABLE, record) from None
+        if tensors.digest(opened) != record.digest:
+            raise Rejected(Reason.WRONG_DIGEST, record)
+        return opened
+
+    def release_key(self, release: Release) -> X25519PrivateKey:
+        """The key of a release that is not public, from any share that reaches us."""
+        failure: FedtrailError = NoKey(f"{release.ref} is not shared with this key")
+        for share in reversed(shares_of(self.ledger, release)):
+            try:
+                return self.channel_key(share)
+            except NoKey:
+                continue
+            except FedtrailError as error:
+                failure = error
+        raise failure
+
+    def release(self, release: Release) -> Iterator[Chunk]:
+        """A release's plain bytes. They are sound only once the iterator has ended."""
+        if release.public:
+            return iter(self.fetch(release.record))
+        key = self.release_key(release)
+        return envelopes.unseal(self.fetch(release.record), key, self._binding(release.record))
+
+    def _own_key(self, channel: Record) -> tuple[int, Key]:
+        readers = readers_of(self.ledger, channel)
+        for key in self.keys:
+            member = self.ledger.members.by_address.get(key.public.address)
+            if member and member.id in readers and member.key_at(channel.index) == key.public:
+                return member.id, key
+        raise NoKey(f"this key is not among the readers that record {channel.index} names")
+
+    def _binding(self, record: Record) -> bytes:
+        return envelopes.binding(self.ledger.domain, record)
+
+
+def public_checks(ledger: Ledger, record: Record) -> Record:
+    """The channel of a task record's content, after the checks that need no key."""
+    task = ledger.tasks[record.task]
+    if record.kind in (Kind.GROUP_MEANS, Kind.CLUSTERING):
+        limit = MAX_MEANS_BYTES
+    elif record.kind is Kind.FIRST_MODEL or task.first_model is None:
+        limit = MAX_MODEL_BYTES
+    else:
+        limit = min(task.first_model.size, MAX_MODEL_BYTES) + _SLACK_BYTES
+    if not record.cid:
+        raise Rejected(Reason.EMPTY, record)
+    if record.size > limit:
+        raise Rejected(Reason.OVERSIZED, record)
+    if (channel := task.channel_of(record)) is None:
+        raise Rejected(Reason.WRONG_CHANNEL, record)
+    return channel
+
+
+def shares_of(ledger: Ledger, release: Release) -> list[Record]:
+    """The publisher's records that wrap this release's key."""
+    first = ledger.records.get(release.record.channel)
+    if first is None or first.kind is not Kind.SHARE or first.index > release.record.index:
+        return []
+    return ledger.releases.shares.get((release.record.author, public_key_of(first)), [])
+
+
+def readers_of(ledger: Ledger, channel: Record) -> Sequence[int]:
+    """The members that a channel or a share is for."""
+    if channel.kind is Kind.SHARE:
+        return shared_with(channel)
+    return ledger.tasks[channel.task].readers(purpose_of(channel), channel.area)

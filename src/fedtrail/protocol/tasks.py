@@ -1,0 +1,220 @@
+"""The state of a task, and what can be read from it: deadlines, inputs, channels and results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from fedtrail.protocol.members import Members
+from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.terms import SCORE_UNIT, Terms, decode_score
+
+
+class Phase(IntEnum):
+    """Where a task stands. The numbers are GlobalFusion.sol's."""
+
+    JOINING = 1
+    FUSING = 2
+    SIGNING_OFF = 3
+    REACHED = 4
+    EXHAUSTED = 5
+    CANCELLED = 6
+    NO_MODEL = 7
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+class Purpose(IntEnum):
+    """What a channel carries."""
+
+    UPDATES = 0
+    AREA_MODELS = 1
+    GLOBAL_MODELS = 2
+    ROTATION = 3  # Carries nothing: its private key is the participants' secret.
+
+
+PURPOSES = {
+    Kind.UPDATE: Purpose.UPDATES,
+    Kind.AREA_MODEL: Purpose.AREA_MODELS,
+    Kind.GROUP_MEANS: Purpose.AREA_MODELS,
+    Kind.FIRST_MODEL: Purpose.GLOBAL_MODELS,
+    Kind.GLOBAL_MODEL: Purpose.GLOBAL_MODELS,
+    Kind.CLUSTERING: Purpose.GLOBAL_MODELS,
+}
+
+
+@dataclass
+class Round:
+    """One round's records."""
+
+    number: int
+    opened_by: Record
+    base: Record
+    clustering: bool
+    inputs: list[dict[int, Record]]  # For each area, by participant, in order of arrival.
+    area_models: dict[int, Record] = field(default_factory=dict)
+    result: Record | None = None  # The global model or the clustering.
+    closed_by: Record | None = None
+
+    @property
+    def signed_off(self) -> bool:
+        return self.closed_by is not None and self.closed_by.kind is Kind.SIGN_OFF
+
+    @property
+    def score(self) -> float | None:
+        if self.closed_by and self.signed_off and self.closed_by.details:
+            return decode_score(self.closed_by.details) / SCORE_UNIT
+        return None
+
+    @property
+    def outcome(self) -> str:
+        """`open`, `signed_off`, or why the round is void."""
+        if self.closed_by is None:
+            return "open"
+        return {
+            Kind.SIGN_OFF: "signed_off",
+            Kind.DISPUTE: "disputed",
+            Kind.TIMEOUT: "timed_out",
+            Kind.CANCEL: "cancelled",
+        }.get(self.closed_by.kind, "no_quorum")
+
+    @property
+    def fusions(self) -> list[Record]:
+        """The servers' records: the areas' in the order of the terms, then the global one."""
+        areas = [self.area_models[area] for area in sorted(self.area_models)]
+        return [*areas, self.result] if self.result else areas
+
+
+@dataclass
+class Task:
+    """A task, as far as the record has come."""
+
+    opening: Record
+    terms: Terms
+    flaw: str | None  # Terms with a flaw are on the record, but no role serves them.
+    members: Members
+    deadline: int  # Of joining, of the updates or of the sign-off, by phase.
+    phase: Phase = Phase.JOINING
+    joined: dict[int, Record] = field(default_factory=dict)  # by position in the roster
+    seats: dict[int, int] = field(default_factory=dict)  # participant: area
+    channels: dict[tuple[Purpose, int], list[Record]] = field(default_factory=dict)
+    first_model: Record | None = None
+    model: Record | None = None  # The last global model that was signed off.
+    medoids: Record | None = None
+    reached: bool = False
+    rounds: list[Round] = field(default_factory=list)
+    last_index: int = 0
+
+    @property
+    def id(self) -> int:
+        return self.opening.task
+
+    @property
+    def issuer(self) -> int:
+        return self.opening.author
+
+    @property
+    def ended(self) -> bool:
+        return self.phase > Phase.SIGNING_OFF
+
+    @property
+    def round(self) -> Round:
+        """The current round; there is none while members are joining."""
+        return self.rounds[-1]
+
+    @property
+    def base_digest(self) -> bytes:
+        return (self.model or self.opening).digest
+
+    @property
+    def clustering_round(self) -> bool:
+        return bool(self.rounds) and self.round.clustering
+
+    def inputs_of(self, round_: Round, area: int | None) -> list[Record]:
+        """An area server's inputs, or the global server's, in the order of the terms."""
+        if area is not None:
+            listed = round_.inputs[area].values()
+            return sorted(listed, key=lambda record: self.terms.positions[record.author][-1])
+        if round_.clustering:
+            return [r for a in range(len(round_.inputs)) for r in self.inputs_of(round_, a)]
+        return [round_.area_models[area] for area in sorted(round_.area_models)]
+
+    def missing(self, area: int) -> list[int]:
+        """The participants that could still submit in this round."""
+        listed = self.round.inputs[area]
+        everyone = self.terms.areas[area].participants
+        return [m for m in everyone if m not in listed and not self.members.is_revoked(m)]
+
+    def list_closes_at(self, area: int) -> int:
+        listed = self.round.inputs[area]
+        if len(listed) == len(self.terms.areas[area].participants):
+            return next(reversed(listed.values())).time
+        return self.deadline
+
+    def list_is_closed(self, area: int, now: float) -> bool:
+        return now > self.list_closes_at(area) or not self.missing(area)
+
+    def settles_at(self, area: int) -> int:
+        """When the global server has, or stops waiting for, what this area owes it."""
+        if area in self.round.area_models:
+            return self.round.area_models[area].time
+        wait = 0 if self.round.clustering else self.terms.deadlines.area_model
+        return self.list_closes_at(area) + wait
+
+    def is_settled(self, area: int, now: float) -> bool:
+        if self.round.clustering:
+            return self.list_is_closed(area, now)
+        return area in self.round.area_models or now > self.settles_at(area)
+
+    def times_out_at(self) -> int:
+        """The last second in which the current phase can still finish."""
+        if self.phase is not Phase.FUSING:
+            return self.deadline
+        settled = max(map(self.settles_at, range(len(self.terms.areas))))
+        return settled + self.terms.deadlines.global_model
+
+    def readers(self, purpose: Purpose, area: int) -> Sequence[int]:
+        """Who the terms let read a channel, revoked or not."""
+        terms, auditors = self.terms, self.terms.policy.auditors
+        match purpose:
+            case Purpose.UPDATES:
+                return (terms.areas[area].server, *auditors)
+            case Purpose.AREA_MODELS:
+                return (terms.global_server, self.issuer, *auditors)
+            case Purpose.GLOBAL_MODELS:
+                return (self.issuer, *terms.roster, *auditors)
+            case Purpose.ROTATION:
+                return terms.participants
+
+    def fresh_channel(self, purpose: Purpose, area: int = 0) -> Record | None:
+        """The channel to seal to now: the newest, unless a reader's key has changed since."""
+        history = self.channels.get((purpose, area))
+        return history[-1] if history and not self._stale(history[-1], None) else None
+
+    def channel_of(self, content: Record) -> Record | None:
+        """The channel that `content` names, if it was the right one and fresh for its round."""
+        purpose = PURPOSES[content.kind]
+        history = self.channels.get((purpose, content.area if content.kind is Kind.UPDATE else 0))
+        opened = self.rounds[content.round - 1].opened_by if content.round else self.opening
+        for channel in history or ():
+            if channel.index == content.channel < content.index:
+                return None if self._stale(channel, opened.index) else channel
+        return None
+
+    def _stale(self, channel: Record, at: int | None) -> bool:
+        return any(
+            member in self.readers(purpose_of(channel), channel.area)
+            for index, member in self.members.key_changes
+            if channel.index < index and (at is None or index < at)
+        )
+
+
+def purpose_of(channel: Record) -> Purpose:
+    """A channel's details are size, purpose and public key."""
+    return Purpose(int.from_bytes(channel.details[8:12]))
+
+
+def public_key_of(channel: Record) -> bytes:
+    """The X25519 key of a task's channel or of a release's share."""
+    return channel.details[12:44]

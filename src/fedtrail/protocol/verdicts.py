@@ -1,0 +1,71 @@
+"""What a server records about each of its inputs."""
+
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from fedtrail.errors import FedtrailError
+from fedtrail.protocol.records import CONTENT, Statement
+
+VERDICT = struct.Struct(">IBd")
+
+
+class Reason(IntEnum):
+    """Why an input was, or was not, used. Only `UNAVAILABLE` rests on the server's word."""
+
+    ACCEPTED = 0
+    BOUNDED = 1
+    UNAVAILABLE = 2
+    EMPTY = 3
+    OVERSIZED = 4
+    WRONG_CHANNEL = 5
+    UNREADABLE = 6
+    WRONG_DIGEST = 7
+    WRONG_LAYOUT = 8
+    NON_FINITE = 9
+    UNCHANGED = 10
+    SMALL_GROUP = 11
+    UNKNOWN = 255  # Stands for any other code, and is never right.
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Reason":
+        return cls.UNKNOWN
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+    @property
+    def accepted(self) -> bool:
+        return self <= Reason.BOUNDED
+
+
+class Rejected(FedtrailError):
+    """Content cannot be used, for a reason that goes on the record."""
+
+    def __init__(self, reason: Reason, record: Statement) -> None:
+        self.reason = reason
+        super().__init__(
+            f"the {record.kind.label} by member {record.author} cannot be used ({reason.label})"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The fate of the input at index `record`. `weight` multiplies its step from the base."""
+
+    record: int
+    reason: Reason
+    weight: float = 0.0
+
+
+def encode_verdicts(verdicts: Iterable[Verdict]) -> bytes:
+    """The details of a fusion, after its size and channel."""
+    return b"".join(VERDICT.pack(v.record, v.reason, v.weight) for v in verdicts)
+
+
+def verdicts_of(fusion: Statement) -> list[Verdict]:
+    """The verdicts in an area model's, a global model's or a clustering's statement."""
+    rows = VERDICT.iter_unpack(fusion.details[CONTENT.size :])
+    return [Verdict(record, Reason(code), weight) for record, code, weight in rows]
