@@ -1,0 +1,1 @@
+"""The Kubo client, CIDs and CAR files."""

@@ -1,0 +1,124 @@
+"""A client for Kubo's RPC that trusts no byte and waits for nothing without a limit."""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import httpx
+
+from fedtrail.errors import FedtrailError, TransientError, Unavailable
+from fedtrail.ipfs.cids import cid_text
+from fedtrail.ipfs.unixfs import ADD_OPTIONS, Hashed
+from fedtrail.streams import Chunk
+from fedtrail.web import http_client
+
+PATIENCE = 30.0  # Seconds without a byte, after which content counts as unavailable.
+_SLOWEST_BYTES_PER_SECOND = 250_000
+_ADD_SECONDS = 300.0
+
+
+class Kubo:
+    """One Kubo node."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = url
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._http = http_client(url, headers)
+        self._pinned: set[bytes] = set()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def add(self, content: Iterable[Chunk]) -> tuple[bytes, int]:
+        """Store and pin a file, as a stream. Returns its CID, worked out here, and its size."""
+        hashed, boundary = Hashed(content), secrets.token_hex(16)
+
+        def body() -> Iterator[Chunk]:
+            yield (
+                f'--{boundary}\r\nContent-Disposition: form-data; name="file"\r\n'
+                "Content-Type: application/octet-stream\r\n\r\n"
+            ).encode()
+            yield from hashed
+            yield f"\r\n--{boundary}--\r\n".encode()
+
+        with self._post(
+            "add",
+            ADD_OPTIONS | {"pin": "true", "quieter": "true"},
+            _ADD_SECONDS,
+            content=cast(Iterator[bytes], body()),
+            headers={"Content-Type": f"multipart/form-data; boundary={boundary}"},
+        ) as response:
+            answer = response.read().decode(errors="replace")
+        # Kubo names the root only after it has pinned it; a failure shows as its absence.
+        if response.is_error or cid_text(hashed.cid) not in answer:
+            raise TransientError(f"Kubo at {self.url} did not store the file: {answer[:300]}")
+        self._pinned.add(hashed.cid)
+        return hashed.cid, hashed.size
+
+    def stream(self, cid: bytes, size: int, patience: float = PATIENCE) -> Iterator[Chunk]:
+        """A file's bytes. They match the CID, and are pinned, once the iterator has ended.
+
+        Kubo reports corrupt and truncated content only in a trailer, after a 200, so the CID is
+        worked out again from what arrived. A missing CID would hang, so it raises `Unavailable`.
+        """
+        limit = patience + size / _SLOWEST_BYTES_PER_SECOND
+        give_up, name = time.monotonic() + limit, cid_text(cid)
+        try:
+            with self._post("cat", {"arg": name, "length": str(size + 1)}, patience) as response:
+                hashed = Hashed(response.iter_raw())
+                for leaf in hashed if response.is_success else ():
+                    if time.monotonic() > give_up:
+                        raise Unavailable(f"{name} arrives too slowly")
+                    yield leaf
+        except _Stalled:
+            raise Unavailable(f"no IPFS node served {name} within {patience:.0f} s") from None
+        if (hashed.cid, hashed.size) != (cid, size):
+            raise Unavailable(f"the bytes served for {name} do not match it")
+        self._pin(cid, limit)
+
+    def keep(self, cid: bytes, size: int, patience: float = PATIENCE) -> None:
+        """Make sure that this node holds and pins a file."""
+        if cid not in self._pinned:
+            with self._post("pin/ls", {"arg": cid_text(cid), "type": "recursive"}) as response:
+                if cid_text(cid).encode() in response.read() and response.is_success:
+                    return
+            # Read first: pinning alone would fetch however much the CID links to.
+            for _ in self.stream(cid, size, patience):
+                pass
+
+    def call(self, command: str, **arguments: str) -> Any:
+        """Any other command that answers with one JSON value."""
+        with self._post(command, arguments) as response:
+            if response.read() and response.is_success:
+                return response.json()
+            raise TransientError(f"Kubo at {self.url} refused {command}: {response.text[:300]}")
+
+    def _pin(self, cid: bytes, seconds: float) -> None:
+        if cid not in self._pinned:
+            with self._post("pin/add", {"arg": cid_text(cid)}, seconds) as response:
+                if cid_text(cid).encode() not in response.read() or response.is_error:
+                    raise TransientError(f"Kubo did not pin {cid_text(cid)}: {response.text[:300]}")
+            self._pinned.add(cid)
+
+    @contextmanager
+    def _post(
+        self, command: str, query: dict[str, str], seconds: float = PATIENCE, **request: Any
+    ) -> Iterator[httpx.Response]:
+        url = f"{self.url.rstrip('/')}/api/v0/{command}"
+        try:
+            with self._http.stream("POST", url, params=query, timeout=seconds, **request) as reply:
+                if reply.status_code in (401, 403):
+                    raise FedtrailError(f"Kubo at {self.url} refused this token for its RPC.")
+                yield reply
+        except httpx.ReadTimeout:
+            raise _Stalled(f"Kubo at {self.url} did not answer in {seconds:.0f} s.") from None
+        except httpx.TransportError as error:
+            raise TransientError(
+                f"Kubo at {self.url} does not answer ({error}). `fedtrail up` starts a local one."
+            ) from None
+
+
+class _Stalled(TransientError):
+    pass
