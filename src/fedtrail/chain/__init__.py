@@ -1,0 +1,1 @@
+"""Compiling and deploying the contracts, sending statements and reading records."""

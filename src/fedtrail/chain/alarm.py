@@ -1,0 +1,63 @@
+"""Sleeping until a deployment emits a record."""
+
+import json
+import time
+from contextlib import suppress
+
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from fedtrail.chain.deployment import Deployment
+from fedtrail.web import is_loopback
+
+_POLL_SECONDS = 0.5
+_RECONNECT_SECONDS = 30.0
+
+
+class Alarm:
+    """Subscribes to the logs where the node has a WebSocket at the same address; else polls.
+
+    It only says when to look: what it receives is never used.
+    """
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._socket: ClientConnection | None = None
+        self._retry_at = 0.0
+
+    def wait(self, seconds: float) -> None:
+        """Return when there may be a new record, and after `seconds` at the latest."""
+        try:
+            if self._socket:
+                with suppress(TimeoutError):
+                    self._socket.recv(seconds)
+                    while True:
+                        self._socket.recv(0)
+            elif time.monotonic() >= self._retry_at:
+                self._subscribe()  # Then look at once: a record may have come meanwhile.
+            else:
+                time.sleep(min(seconds, _POLL_SECONDS))
+        except (OSError, ValueError, WebSocketException):
+            self.close()
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+
+    def _subscribe(self) -> None:
+        self._retry_at = time.monotonic() + _RECONNECT_SECONDS
+        url = self._deployment.rpc
+        self._socket = connect(
+            "ws" + url.removeprefix("http"),
+            open_timeout=2,
+            close_timeout=0.2,
+            ping_interval=None,
+            max_queue=None,
+            proxy=None if is_loopback(url) else True,
+        )
+        params = ["logs", {"address": self._deployment.registry}]
+        request = {"jsonrpc": "2.0", "id": 1, "method": "eth_subscribe", "params": params}
+        self._socket.send(json.dumps(request))
+        if "result" not in json.loads(self._socket.recv(2)):
+            self.close()

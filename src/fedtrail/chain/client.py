@@ -1,0 +1,121 @@
+"""A deployment as a member sees it: the ledger so far, and a way to add to it."""
+
+import threading
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedtrail.chain.deployment import Deployment
+from fedtrail.chain.feed import Feed, Rewritten
+from fedtrail.chain.rpc import Rpc
+from fedtrail.errors import InputError, TransientError
+from fedtrail.files import read_small, write_file
+from fedtrail.protocol.keys import Key
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Checkpoint, Kind, Record, Statement
+from fedtrail.protocol.violations import Violation
+
+if TYPE_CHECKING:
+    from fedtrail.chain.alarm import Alarm
+    from fedtrail.chain.sender import Sender
+
+_CONFIRMED_SECONDS = 1800.0
+# An idle chain's clock stands still, so a trial against its last block would refuse these.
+_TIMED = (Kind.AREA_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.TIMEOUT)
+_CONSTANT_GAS = (Kind.UPDATE, Kind.GROUP_MEANS, Kind.SIGN_OFF)
+
+
+class Chain:
+    """Follows one deployment. `memory` is a file that keeps the last head seen between runs."""
+
+    def __init__(self, deployment: Deployment, memory: Path | None = None) -> None:
+        self.deployment, self.rpc = deployment, Rpc(deployment.rpc)
+        self.ledger = Ledger(deployment.domain)
+        self._feed, self._lock, self._memory = Feed(self.rpc, deployment), threading.Lock(), memory
+        self._seen = Checkpoint.parse(read_small(memory)) if memory and memory.exists() else None
+        self._trusted: Checkpoint | None = None
+        self._broken: Rewritten | None = None
+        self._alarm: Alarm | None = None
+
+    @cached_property
+    def sender(self) -> "Sender":
+        from fedtrail.chain.sender import Sender
+
+        return Sender(self.rpc)
+
+    def close(self) -> None:
+        self.rpc.close()
+        if self._alarm:
+            self._alarm.close()
+
+    def now(self) -> int:
+        """Our clock, or the chain's where that is ahead."""
+        entries = self.ledger.entries
+        return max(int(time.time()), int.from_bytes(entries[-1].raw[:8]) if entries else 0)
+
+    def require_history(self, checkpoint: Checkpoint | None) -> None:
+        """From now on, follow only a history that begins with this one."""
+        self._trusted = checkpoint
+
+    def sync(self) -> Ledger:
+        """Bring the ledger up to date. Raises `Rewritten` rather than follow a changed history."""
+        with self._lock:
+            if self._broken:
+                raise self._broken
+            entries = self._feed.read()
+            for entry in entries:
+                try:
+                    self.ledger.append(entry)
+                except Violation as violation:
+                    index = len(self.ledger.entries) - 1
+                    self._broken = Rewritten(f"record {index} breaks a rule, as {violation}")
+                    raise self._broken from None
+            for checkpoint in filter(None, (self._seen, self._trusted)):
+                if not self.ledger.extends(checkpoint):
+                    raise Rewritten(f"it no longer holds the history {checkpoint}")
+            if self._memory and entries and self._seen != self.ledger.checkpoint:
+                self._seen = self.ledger.checkpoint
+                write_file(self._memory, f"{self._seen}\n".encode())
+        return self.ledger
+
+    def wait(self, seconds: float = 1.0) -> None:
+        """Sleep until there may be a new record."""
+        from fedtrail.chain.alarm import Alarm
+
+        self._alarm = self._alarm or Alarm(self.deployment)
+        self._alarm.wait(seconds)
+
+    def send(self, key: Key, statement: Statement) -> Record:
+        """Sign a statement, and return its record once the ledger holds it."""
+        signed, start = statement.signed(self.ledger.domain, key), len(self.ledger.entries)
+        if len(signed) > MAX_STATEMENT_BYTES:
+            raise InputError(
+                f"A record holds at most {MAX_STATEMENT_BYTES:,} bytes, and this one has "
+                f"{len(signed):,}. Shorten its text or settings."
+            )
+        self.sender.submit(
+            self.deployment.registry, key, statement.kind, signed, self._gas(statement)
+        )
+        give_up, pause = time.monotonic() + _CONFIRMED_SECONDS, 0.001
+        while time.monotonic() < give_up:
+            entries = self.sync().entries
+            for index in range(start, len(entries)):
+                if entries[index].raw[8:] == signed and index in self.ledger.records:
+                    return self.ledger.records[index]
+            time.sleep(pause := min(2 * pause, 1.0))
+        raise TransientError("A transaction was mined, but not confirmed in time. Try again.")
+
+    def _gas(self, statement: Statement) -> int | None:
+        """A generous limit for the statements of a round, which are sent without a trial."""
+        task = self.ledger.tasks.get(statement.task)
+        if task is None or statement.kind not in (*_TIMED, *_CONSTANT_GAS):
+            return None
+        gas = 200_000 + 70 * len(statement.details)
+        if statement.kind in _TIMED:
+            areas = task.terms.areas
+            listed = task.round.inputs if task.rounds else [{} for _ in areas]
+            sizes = (len(area.participants) for area in areas)
+            unfilled = sum(n for n, inputs in zip(sizes, listed, strict=True) if len(inputs) < n)
+            gas += 30_000 * len(areas) + 10_000 * unfilled
+        return gas

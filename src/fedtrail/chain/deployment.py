@@ -1,0 +1,43 @@
+"""The deployment file: all that a new member needs in order to join."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from fedtrail.errors import InputError
+from fedtrail.files import read_small, write_file
+from fedtrail.protocol.eip712 import Domain
+
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+class Deployment(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a deployment's contracts and content are."""
+
+    format: Literal[1]
+    rpc: str
+    chain_id: _Count
+    registry: Annotated[str, Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z")]
+    nonce: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+    block: _Count  # Where it was deployed; no record is older.
+    confirmations: _Count = 0  # Blocks that must follow a record before it is built on.
+    swarm_key: str | None = None  # Lets a Kubo node into the members' private swarm.
+
+    @property
+    def domain(self) -> Domain:
+        return Domain(self.chain_id, bytes.fromhex(self.registry[2:]), bytes.fromhex(self.nonce))
+
+    @staticmethod
+    def load(path: Path) -> "Deployment":
+        try:
+            return msgspec.json.decode(read_small(path), type=Deployment)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(
+                f"{path} is not a deployment file ({error}). `fedtrail deploy` writes one."
+            ) from None
+
+    def save(self, path: Path) -> None:
+        # Private, because it holds the swarm key and perhaps a hosted node's API key.
+        write_file(path, msgspec.json.format(msgspec.json.encode(self)) + b"\n", mode=0o600)

@@ -1,0 +1,110 @@
+"""Reading a deployment's records from its logs, each once, checked against the running hash."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from fedtrail.chain.deployment import Deployment
+from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.errors import FedtrailError
+from fedtrail.protocol.eip712 import keccak
+from fedtrail.protocol.records import Entry, fold
+from fedtrail.web import host_of
+
+TOPIC = "0x" + keccak(b"Recorded(bytes32,bytes)").hex()
+_HEAD = "0x" + keccak(b"head()")[:4].hex()
+_WIDEST = 1 << 20  # blocks in one request
+# A node behind a load balancer can lag, and unconfirmed blocks can change, for a moment.
+_PAUSES = (0.01, 0.05, 0.25, 1.0, 2.0, 0.0)
+
+
+class Rewritten(FedtrailError):
+    """The chain's history is not the one that was seen before, or does not add up."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"The chain was reorganised or rewritten: {cause}. Nothing will be built on it. "
+            "Keep this home folder as evidence, and compare checkpoints with other members."
+        )
+
+
+class Feed:
+    """Follows one deployment."""
+
+    def __init__(self, rpc: Rpc, deployment: Deployment) -> None:
+        self._rpc, self._deployment = rpc, deployment
+        self._head = deployment.domain.id
+        self._next_block = deployment.block
+        self._span = _WIDEST
+
+    def read(self) -> list[Entry]:
+        """The confirmed entries since the last call."""
+        for pause in _PAUSES:
+            # Asked first, so that the logs that follow must pass through it.
+            claimed = self._claimed_head()
+            if claimed == self._head:
+                return []
+            if claimed and (entries := self._read_through(claimed)) is not None:
+                return entries
+            time.sleep(pause)
+        if not claimed:
+            raise Rewritten(f"{host_of(self._rpc.url)} has no contract at the registry's address")
+        raise Rewritten("its records do not lead from the head last seen to the head it now holds")
+
+    def _claimed_head(self) -> bytes:
+        answer = self._rpc.call(
+            "eth_call", {"to": self._deployment.registry, "data": _HEAD}, "latest"
+        )
+        try:
+            return bytes.fromhex(answer[2:])
+        except (TypeError, ValueError):
+            raise RpcError("eth_call", "its answer is not hexadecimal") from None
+
+    def _read_through(self, claimed: bytes) -> list[Entry] | None:
+        latest = self._rpc.number("eth_blockNumber")
+        head, found = self._head, False
+        confirmed: list[Entry] = []
+        cursor = self._head, self._next_block
+        for block, emitted, entry in self._logs(latest):
+            if (head := fold(head, entry.raw)) != emitted:
+                return None
+            found = found or head == claimed
+            if block <= latest - self._deployment.confirmations:
+                confirmed.append(entry)
+                # Not `latest`: a node that lags answers for blocks that it has not seen.
+                cursor = head, block + 1
+        if not found:
+            return None
+        self._head, self._next_block = cursor
+        return confirmed
+
+    def _logs(self, latest: int) -> Iterator[tuple[int, bytes, Entry]]:
+        start = self._next_block
+        while start <= latest:
+            end = min(latest, start + self._span - 1)
+            query = {"address": self._deployment.registry, "topics": [TOPIC]}
+            try:
+                logs = self._rpc.call(
+                    "eth_getLogs", query | {"fromBlock": hex(start), "toBlock": hex(end)}
+                )
+            except RpcError:
+                # Nodes cap the blocks or the results of a request, each in its own words.
+                if start == end:
+                    raise
+                self._span = (end - start + 1) // 2
+                continue
+            yield from _parse(logs)
+            start, self._span = end + 1, min(_WIDEST, self._span + self._span // 8 + 1)
+
+
+def _parse(logs: Any) -> list[tuple[int, bytes, Entry]]:
+    parsed = []
+    try:
+        for log in logs:
+            data = bytes.fromhex(log["data"][2:])  # head, offset, length, record
+            raw = data[96 : 96 + int.from_bytes(data[64:96])]
+            transaction = int(log["transactionHash"], 16).to_bytes(32)
+            parsed.append((int(log["blockNumber"], 16), data[:32], Entry(raw, transaction)))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise RpcError("eth_getLogs", "its answer is not a list of logs") from None
+    return parsed

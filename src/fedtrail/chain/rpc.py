@@ -1,0 +1,85 @@
+"""JSON-RPC over HTTP, patient with the passing faults of hosted nodes."""
+
+import time
+from typing import Any
+
+import httpx
+import msgspec
+
+from fedtrail.errors import FedtrailError, TransientError
+from fedtrail.web import host_of, http_client
+
+_PAUSES = (0.05, 0.2, 0.5, 1.0, 2.0)
+_TIMEOUT = 60.0
+_MAX_RETRY_AFTER = 30.0
+_MAX_ANSWER_BYTES = 512 << 20
+
+
+class RpcError(TransientError):
+    """The node answered with an error."""
+
+    def __init__(self, method: str, error: Any) -> None:
+        self.error = error if isinstance(error, dict) else {"message": error}
+        super().__init__(f"The chain refused {method}: {str(self.error.get('message'))[:300]}")
+
+
+class Rpc:
+    """One node. Every call that fedtrail makes is safe to repeat."""
+
+    def __init__(self, url: str) -> None:
+        self.url, self._http = url, http_client(url, {"Content-Type": "application/json"})
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(self, method: str, *params: Any) -> Any:
+        """The result of one call."""
+        body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        for pause in _PAUSES:
+            try:
+                response, answer = self._post(body)
+            except httpx.ConnectError as error:
+                cause = str(error)
+                break
+            except httpx.RequestError as error:
+                cause = str(error) or "no answer in time"
+            else:
+                if response.status_code in (401, 403):
+                    raise FedtrailError(f"{host_of(self.url)} refuses access. Check the API key.")
+                cause = f"HTTP {response.status_code}"
+                if response.status_code == 429:
+                    pause = max(pause, _retry_after(response))
+                elif answer.get("error") is not None:
+                    raise RpcError(method, answer["error"])
+                elif "result" in answer:
+                    return answer["result"]
+            time.sleep(pause)
+        raise TransientError(
+            f"The chain at {host_of(self.url)} does not answer ({cause}). "
+            "If it is a local one, `fedtrail up` starts it."
+        )
+
+    def number(self, method: str, *params: Any) -> int:
+        """The result of a call that gives a quantity."""
+        result = self.call(method, *params)
+        try:
+            return int(result, 16)
+        except (TypeError, ValueError):
+            raise RpcError(method, f"its answer {result!r} is not a number") from None
+
+    def _post(self, body: bytes) -> tuple[httpx.Response, dict[str, Any]]:
+        content = bytearray()
+        with self._http.stream("POST", self.url, content=body, timeout=_TIMEOUT) as response:
+            for chunk in response.iter_bytes():
+                content += chunk
+                if len(content) > _MAX_ANSWER_BYTES:
+                    return response, {"error": "its answer is larger than 512 MiB"}
+        try:
+            return response, msgspec.json.decode(content, type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError):
+            return response, {}
+
+
+def _retry_after(response: httpx.Response) -> float:
+    seconds = response.headers.get("Retry-After", "")
+    return min(float(seconds), _MAX_RETRY_AFTER) if seconds.isdecimal() else 0.0

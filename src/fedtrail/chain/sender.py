@@ -1,0 +1,159 @@
+"""Sending transactions with web3 and eth-account. Readers of the record never load either."""
+
+import time
+from functools import cached_property
+from typing import Any
+
+from eth_account import Account
+from eth_keys.datatypes import PrivateKey
+from web3 import Web3
+from web3.exceptions import TransactionNotFound
+from web3.providers import BaseProvider
+from web3.types import RPCEndpoint, RPCResponse, TxReceipt
+
+from fedtrail.chain import contracts
+from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.errors import FedtrailError, TransientError
+from fedtrail.protocol.eip712 import address_text
+from fedtrail.protocol.keys import Key
+from fedtrail.protocol.records import Kind
+
+MAX_GAS = 1 << 24  # EIP-7825's cap on one transaction.
+_MINED_SECONDS = 180.0
+_PRICE_SECONDS = 5.0
+_NONCE_TRIES = 5
+_SET_BALANCE = {"anvil": "anvil_setBalance", "ganache": "evm_setAccountBalance"}
+
+
+class _Provider(BaseProvider):
+    def __init__(self, rpc: Rpc) -> None:
+        super().__init__()
+        self._rpc = rpc
+
+    def make_request(self, method: RPCEndpoint, params: Any) -> RPCResponse:
+        return {"jsonrpc": "2.0", "id": 1, "result": self._rpc.call(method, *params)}
+
+
+class Sender:
+    """Signs locally, so a node never sees a key. It reads no block headers, which vary by chain."""
+
+    def __init__(self, rpc: Rpc) -> None:
+        self.rpc, self.web3 = rpc, Web3(_Provider(rpc), middleware=[], ens=None)
+        self._price, self._priced_at = 0, -_PRICE_SECONDS
+        self._stuck: dict[bytes, int] = {}  # By account: the price of what was never mined.
+        self._addresses: dict[tuple[str, str], str] = {}
+
+    @cached_property
+    def chain_id(self) -> int:
+        return self.rpc.number("eth_chainId")
+
+    @cached_property
+    def development_chain(self) -> str | None:
+        """`anvil` or `ganache`, if the node is one of them."""
+        try:
+            client = str(self.rpc.call("web3_clientVersion")).lower()
+        except RpcError:
+            return None
+        return next((name for name in _SET_BALANCE if client.startswith(name)), None)
+
+    def fund(self, address: bytes) -> bool:
+        """Give an account ether, if this is a development chain."""
+        if self.development_chain:
+            self.rpc.call(_SET_BALANCE[self.development_chain], address_text(address), hex(10**21))
+        return bool(self.development_chain)
+
+    def submit(
+        self, registry: str, key: Key, kind: Kind, signed: bytes, gas: int | None
+    ) -> TxReceipt:
+        """Have a signed statement recorded, at `key`'s expense."""
+        contract = self._address(registry, contracts.FUNCTIONS[kind][0])
+        return self.transact(key, contract, contracts.calldata(kind, signed), gas)
+
+    def transact(self, key: Key, to: str | None, data: bytes, gas: int | None = None) -> TxReceipt:
+        """Send a transaction and wait for it. Raises the contract's violation if it is refused.
+
+        With no `gas` it is first tried against the last block, so that a refusal costs nothing.
+        """
+        call = {"from": address_text(key.public.address), "data": "0x" + data.hex()}
+        call |= {"to": to} if to else {}
+        try:
+            if gas is None:
+                # The margin covers a record in between that makes this one start a round.
+                gas = self.rpc.number("eth_estimateGas", call) * 9 // 8 + 100_000
+            receipt = self._send(key, call, min(gas, MAX_GAS))
+            if not receipt["status"]:
+                self.rpc.call("eth_call", call, "latest")  # A receipt holds no reason.
+                raise TransientError("A transaction failed, but would succeed now. Try again.")
+        except RpcError as error:
+            if violation := contracts.violation_in(error):
+                raise violation from None
+            if "insufficient funds" in str(error).lower() or not self._can_pay(key):
+                raise FedtrailError(
+                    f"The account {call['from']} has too little ether for gas on chain "
+                    f"{self.chain_id}. Send it some, then try again."
+                ) from None
+            raise
+        return receipt
+
+    def _send(self, key: Key, call: dict[str, str], gas: int) -> TxReceipt:
+        stuck = self._stuck.pop(key.public.address, 0)
+        price = max(self._gas_price(), stuck * 5 // 4)
+        for tries_left in reversed(range(_NONCE_TRIES)):
+            # Counting mined ones only makes this transaction replace the stuck one.
+            count = call["from"], "latest" if stuck else "pending"
+            nonce = self.rpc.number("eth_getTransactionCount", *count)
+            fields: Any = {"nonce": nonce, "gas": gas, "gasPrice": price, "chainId": self.chain_id}
+            signed = Account.sign_transaction(call | fields, PrivateKey(key.secret))
+            try:
+                self.web3.eth.send_raw_transaction(signed.raw_transaction)
+            except RpcError as error:
+                # If a reply was lost, the node is refusing the repeat of what it already has.
+                if not self.rpc.call("eth_getTransactionByHash", signed.hash.to_0x_hex()):
+                    self._priced_at = -_PRICE_SECONDS
+                    if tries_left and any(
+                        w in str(error).lower() for w in ("nonce", "underpriced")
+                    ):
+                        price = max(price, self._gas_price())
+                        time.sleep(0.1)  # Another process with this key took the nonce.
+                        continue
+                    raise
+            if receipt := self._receipt(signed.hash, call["from"], nonce):
+                return receipt
+        raise TransientError(f"Other transactions from {call['from']} keep taking its nonce.")
+
+    def _receipt(self, transaction: Any, account: str, nonce: int) -> TxReceipt | None:
+        """None if another transaction was mined in its place."""
+        give_up, pause, overtaken = time.monotonic() + _MINED_SECONDS, 0.0005, 0
+        while time.monotonic() < give_up and overtaken < 3:
+            try:
+                return self.web3.eth.get_transaction_receipt(transaction)
+            except (TransactionNotFound, RpcError):  # geth gives an error while it is indexing.
+                time.sleep(pause := min(2 * pause, 1.0))
+            if pause == 1.0:
+                overtaken += self.rpc.number("eth_getTransactionCount", account, "latest") > nonce
+        if overtaken:
+            return None
+        self._stuck[bytes.fromhex(account[2:])] = self._price
+        raise TransientError(f"A transaction was not mined in {_MINED_SECONDS:.0f} s. Try again.")
+
+    def _gas_price(self) -> int:
+        if time.monotonic() - self._priced_at >= _PRICE_SECONDS:
+            # The base fee can rise by an eighth a block.
+            self._price, self._priced_at = (
+                self.rpc.number("eth_gasPrice") * 5 // 4,
+                time.monotonic(),
+            )
+        return self._price
+
+    def _can_pay(self, key: Key) -> bool:
+        balance = self.rpc.number("eth_getBalance", address_text(key.public.address), "latest")
+        return balance >= 21_000 * self._gas_price()
+
+    def _address(self, registry: str, contract: str) -> str:
+        if contract == "KeyRegistry":
+            return Web3.to_checksum_address(registry)
+        if (registry, contract) not in self._addresses:
+            getter = Web3.keccak(text=f"{contract[0].lower()}{contract[1:]}()")[:4].to_0x_hex()
+            found = self.rpc.number("eth_call", {"to": registry, "data": getter}, "latest")
+            self._addresses[registry, contract] = address_text((found % 2**160).to_bytes(20))
+        return self._addresses[registry, contract]
