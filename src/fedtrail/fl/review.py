@@ -1,0 +1,113 @@
+"""Comparing what a server recorded with what it had to. The issuer and the audit share this."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fedtrail.fl.decisions import Decision, decide
+from fedtrail.protocol import tensors
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.reader import Reader, public_checks
+from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.verdicts import Reason, Rejected, Verdict, verdicts_of
+
+_PUBLIC_REASONS = (Reason.EMPTY, Reason.OVERSIZED, Reason.WRONG_CHANNEL)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A rule that a server broke."""
+
+    rule: str
+    message: str
+
+
+def inputs_of(ledger: Ledger, fusion: Record) -> list[Record]:
+    """What the contracts listed for this area model, global model or clustering."""
+    task = ledger.tasks[fusion.task]
+    return task.inputs_of(task.rounds[fusion.round - 1], _area(fusion))
+
+
+def public_reason(ledger: Ledger, record: Record) -> Reason | None:
+    """Why an input must be rejected, where anyone can tell."""
+    try:
+        public_checks(ledger, record)
+    except Rejected as rejection:
+        return rejection.reason
+    return None
+
+
+def public_faults(ledger: Ledger, fusion: Record) -> list[Fault]:
+    """What is wrong with a server's verdicts, as far as anyone can tell without a key."""
+    inputs, verdicts = inputs_of(ledger, fusion), verdicts_of(fusion)
+    for record, verdict in zip(inputs, verdicts, strict=True):
+        if verdict.record != record.index:
+            message = f"it judged record {verdict.record} in place of {_name(ledger, record)}"
+            return [Fault("wrong_inputs", message)]
+    faults = []
+    for record, verdict in zip(inputs, verdicts, strict=True):
+        reason = public_reason(ledger, record)
+        if verdict.reason != reason and (reason or verdict.reason in _PUBLIC_REASONS):
+            faults.append(_wrong_verdict(ledger, record, verdict, reason))
+    return faults
+
+
+def recompute(reader: Reader, fusion: Record, base: Tensors, threads: int = 1) -> list[Fault]:
+    """Redo a fusion whose public checks passed. Only `unavailable` is taken on trust."""
+    ledger, task = reader.ledger, reader.ledger.tasks[fusion.task]
+    unavailable = {v.record for v in verdicts_of(fusion) if v.reason is Reason.UNAVAILABLE}
+
+    def open_input(record: Record) -> Tensors:
+        if record.index in unavailable:
+            raise Rejected(Reason.UNAVAILABLE, record)
+        return reader.tensors(record)
+
+    round_ = task.rounds[fusion.round - 1]
+    decision = decide(task, round_, _area(fusion), base, open_input, threads)
+    return list(_differences(ledger, fusion, decision))
+
+
+def _differences(ledger: Ledger, fusion: Record, decision: Decision) -> Iterator[Fault]:
+    judged = list(
+        zip(inputs_of(ledger, fusion), verdicts_of(fusion), decision.verdicts, strict=True)
+    )
+    # One wrong verdict shifts every weight, so weights are compared only when all are right.
+    if wrong := [(r, given, due) for r, given, due in judged if given.reason != due.reason]:
+        yield from (_wrong_verdict(ledger, r, given, due.reason) for r, given, due in wrong)
+    elif bool(fusion.cid) != (decision.result is not None):
+        claim = "recorded a result without" if fusion.cid else "gave up although it had"
+        yield Fault("wrong_quorum", f"it {claim} a quorum of accepted inputs")
+    else:
+        for record, given, due in judged:
+            if struct.pack(">d", given.weight) != struct.pack(">d", due.weight):
+                yield Fault(
+                    "wrong_weight",
+                    f"it weighed {_name(ledger, record)} by {given.weight!r}, "
+                    f"and the terms give {due.weight!r}",
+                )
+    if (
+        fusion.cid
+        and decision.result
+        and (digest := tensors.digest(decision.result)) != fusion.digest
+    ):
+        yield Fault(
+            "wrong_clustering" if fusion.kind is Kind.CLUSTERING else "wrong_fusion",
+            f"its {fusion.kind.label} has the digest {fusion.digest.hex()[:16]}, "
+            f"and its inputs give {digest.hex()[:16]}",
+        )
+
+
+def _wrong_verdict(ledger: Ledger, record: Record, given: Verdict, due: Reason | None) -> Fault:
+    right = f"the right verdict is {due.label}" if due else "it is not"
+    return Fault(
+        "wrong_verdict", f"it called {_name(ledger, record)} {given.reason.label}; {right}"
+    )
+
+
+def _name(ledger: Ledger, record: Record) -> str:
+    return f"{ledger.members.name(record.author)}'s {record.kind.label}"
+
+
+def _area(fusion: Record) -> int | None:
+    return fusion.area if fusion.kind is Kind.AREA_MODEL else None

@@ -1,0 +1,128 @@
+"""Local training: a PyTorch module and its functions, as the `Work` that roles call."""
+
+import copy
+import random
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fedtrail.errors import InputError
+from fedtrail.fl.job import Job
+from fedtrail.protocol.tensors import DTYPES, Tensors
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+
+_BFLOAT16 = DTYPES["BF16"]
+_SUPPORTED = {str(dtype) for dtype in DTYPES.values()}
+_GLOBAL_STATE = threading.Lock()  # The generators and the thread count belong to the process.
+
+
+def tensors_of(model: torch.nn.Module) -> Tensors:
+    """The module's parameters and buffers. Those on the CPU share their memory with it."""
+    tensors = {}
+    for name, value in model.state_dict().items():
+        kind = str(getattr(value, "dtype", type(value).__name__)).removeprefix("torch.")
+        if not isinstance(value, torch.Tensor) or kind not in _SUPPORTED or value.is_sparse:
+            raise InputError(
+                f"The model's {name} is {kind}, and only dense tensors of real numbers can be "
+                "fused. Leave it out of the state_dict."
+            )
+        value = value.detach().cpu()
+        wide = value.dtype is not torch.bfloat16
+        tensors[name] = value.numpy() if wide else value.view(torch.int16).numpy().view(_BFLOAT16)
+    return tensors
+
+
+def with_tensors(model: Model, tensors: Tensors) -> Model:
+    """A copy of the module that holds these values."""
+    state = {
+        name: torch.from_numpy(np.require(array.view(np.int16), requirements="W")).view(
+            torch.bfloat16
+        )
+        if array.dtype == _BFLOAT16
+        else torch.from_numpy(np.require(array, requirements="W"))
+        for name, array in tensors.items()
+    }
+    model = copy.deepcopy(model)
+    own = model.state_dict()
+    for name in sorted(own.keys() | state.keys()):
+        ours, theirs = _layout(own.get(name)), _layout(state.get(name))
+        if ours != theirs:
+            raise InputError(
+                f"The local model does not fit the task's: {name} is {ours} here and {theirs} "
+                "there. Run the same model code as the issuer."
+            )
+    own.update(state)  # It carries the layer versions that load_state_dict looks for.
+    model.load_state_dict(own)
+    return model
+
+
+def _layout(tensor: torch.Tensor | None) -> str:
+    return "absent" if tensor is None else f"{tensor.dtype} {list(tensor.shape)}"
+
+
+@dataclass(frozen=True)
+class TorchWork:
+    """Runs a job on one member's data. Each call gets a fresh copy of `model`."""
+
+    job: Job
+    model: torch.nn.Module
+    data: Any
+    # PyTorch's sums depend on the thread count, so it travels with the work.
+    threads: int = field(default_factory=torch.get_num_threads)
+
+    def train(self, base: Tensors, seed: int) -> tuple[Tensors, int | None]:
+        with self._running(base, seed) as model:
+            samples = self.job.train(model.train(), self.data)
+        return tensors_of(model), samples if isinstance(samples, int) else None
+
+    def evaluate(self, model: Tensors, seed: int) -> float | None:
+        if self.job.evaluate is None:
+            return None
+        with self._running(model, seed) as module:
+            return float(self.job.evaluate(module.eval(), self.data))
+
+    def summarise(self, model: Tensors, secret: bytes, min_group: int) -> Tensors:
+        means, sizes = self._cluster(self.job.summarise, model, secret, min_group)
+        return {"means": means, "sizes": sizes}
+
+    def label(self, model: Tensors, secret: bytes, medoids: NDArray[np.int16]) -> NDArray[np.int64]:
+        return np.asarray(self._cluster(self.job.label, model, secret, medoids))
+
+    def _cluster(self, function: Callable[..., Any] | None, model: Tensors, *arguments: Any) -> Any:
+        if function is None:
+            raise InputError("This is a clustering task, and the job has no summarise and label.")
+        with self._running(model, 0) as module:
+            return function(module.eval(), self.data, *arguments)
+
+    @contextmanager
+    def _running(self, tensors: Tensors, seed: int) -> Iterator[torch.nn.Module]:
+        model = with_tensors(self.model, tensors)
+        with seeded(seed, self.threads):
+            yield model
+
+
+@contextmanager
+def seeded(seed: int, threads: int | None = None) -> Iterator[None]:
+    """Seed torch's, NumPy's and Python's generators for the block, and restore them after it."""
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []  # type: ignore[no-untyped-call]
+    with _GLOBAL_STATE, torch.random.fork_rng(gpus, device_type="cuda"):
+        before = random.getstate(), np.random.get_state(), torch.get_num_threads()
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
+        torch.set_num_threads(threads or before[2])
+        try:
+            yield
+        finally:
+            random.setstate(before[0])
+            np.random.set_state(before[1])
+            torch.set_num_threads(before[2])
