@@ -1,0 +1,111 @@
+"""The issuer: opens a task, and recomputes each global fusion before it signs it off."""
+
+import logging
+from dataclasses import dataclass
+
+from fedtrail.errors import InputError
+from fedtrail.fl import review
+from fedtrail.fl.work import Work, seed_for
+from fedtrail.protocol import tensors
+from fedtrail.protocol.members import Role
+from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.tasks import Phase, Purpose, Task
+from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.terms import Terms, encode_score, score_units
+from fedtrail.protocol.verdicts import Rejected
+from fedtrail.protocol.violations import Violation
+from fedtrail.roles.actor import Actor
+from fedtrail.roles.servers import FETCH_THREADS
+
+_ISSUER_POSITION = 2**32 - 1
+
+
+def open_task(actor: Actor, terms: Terms, first_model: Tensors) -> Task:
+    """Freeze the terms, and share the first model with the task's members."""
+    _require_roles(actor, terms)
+    if not any(map(tensors.is_float, first_model.values())):
+        raise InputError("The model has no floating-point tensor, so there is nothing to train.")
+    fields = {"digest": tensors.digest(first_model), "details": terms.encode()}
+    while True:
+        number = len(actor.chain.sync().tasks) + 1
+        try:
+            actor.send(actor.statement(Kind.OPEN, task=number, **fields))
+            break
+        except Violation:
+            if len(actor.chain.sync().tasks) < number:  # Else another issuer took the number.
+                raise
+    task = actor.ledger.tasks[number]
+    while not (channel := task.fresh_channel(Purpose.GLOBAL_MODELS)):
+        actor.refresh_channel(task, Purpose.GLOBAL_MODELS)
+    actor.send(actor.seal_tensors(actor.in_round(Kind.FIRST_MODEL, task), first_model, channel))
+    return task
+
+
+def cancel_task(actor: Actor, task: Task) -> None:
+    """End a task, as its issuer or the operator."""
+    actor.send(actor.statement(Kind.CANCEL, task=task.id, context=task.opening.hash()))
+
+
+@dataclass
+class Issuer:
+    """Reviews its own tasks, with a score if it has data."""
+
+    actor: Actor
+    work: Work | None = None
+
+    def step(self, task: Task) -> bool:
+        """Do the next thing owed to the task, if there is one."""
+        actor = self.actor
+        if task.ended or task.issuer != actor.member.id:
+            return False
+        if actor.refresh_channel(task, Purpose.GLOBAL_MODELS):
+            return True
+        if task.phase is not Phase.SIGNING_OFF or actor.chain.now() > task.deadline:
+            return False
+        result = task.round.result
+        assert result is not None
+        content = self._confirmed(task, result)
+        if isinstance(content, str):
+            record = actor.send(actor.in_round(Kind.DISPUTE, task, digest=result.digest))
+            actor.report(record, f"disputed the {result.kind.label}: {content}", logging.WARNING)
+            return True
+        score = None
+        if self.work and not task.round.clustering:
+            seed = seed_for(task.terms.policy.seed, result.round, _ISSUER_POSITION)
+            score = self.work.evaluate(content, seed)
+        units = None if score is None else score_units(score)
+        details = b"" if units is None else encode_score(units)
+        record = actor.send(
+            actor.in_round(Kind.SIGN_OFF, task, digest=result.digest, details=details)
+        )
+        actor.remember(result, content)
+        scored = "" if score is None else f", with a score of {score:.4f}"
+        actor.report(record, f"recomputed the {result.kind.label} and signed it off{scored}")
+        return True
+
+    def _confirmed(self, task: Task, result: Record) -> Tensors | str:
+        """The result's content if it is right, or else what is wrong with it."""
+        actor = self.actor
+        base = {} if task.round.clustering else actor.base(task)
+        faults = review.public_faults(actor.ledger, result)
+        if faults := faults or review.recompute(actor.reader, result, base, FETCH_THREADS):
+            return faults[0].message
+        try:
+            return actor.reader.tensors(result)  # The participants will need this very copy.
+        except Rejected as rejection:
+            return str(rejection)
+
+
+def _require_roles(actor: Actor, terms: Terms) -> None:
+    members = actor.chain.sync().members
+    needs = [(terms.global_server, Role.GLOBAL_SERVER)]
+    needs += [(area.server, Role.AREA_SERVER) for area in terms.areas]
+    needs += [(member, Role.PARTICIPANT) for member in terms.participants]
+    needs += [(member, Role.AUDITOR) for member in terms.policy.auditors]
+    for number, role in needs:
+        member = members.find(number)
+        if role not in member.roles or members.is_revoked(number):
+            raise InputError(
+                f"The terms need {member.name} as {role.labels[0]}, but that member is revoked or "
+                "lacks the role. `fedtrail member list` shows who can serve."
+            )

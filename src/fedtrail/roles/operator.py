@@ -1,0 +1,33 @@
+"""The operator's statements, and a member's rotation of its own key."""
+
+from fedtrail.protocol.eip712 import word
+from fedtrail.protocol.keys import Key
+from fedtrail.protocol.members import Member, Role, admission
+from fedtrail.protocol.records import Kind
+from fedtrail.roles.actor import Actor
+
+
+def admit(actor: Actor, certified: bytes, roles: Role, name: str) -> Member:
+    """Certify a member's public keys and roles. On a development chain, also fund it."""
+    details, address = admission(certified, roles, name), certified[:20]
+    actor.chain.sender.fund(address)  # First, so that a crash leaves no member without ether.
+    actor.send(actor.statement(Kind.ADMIT, details=details))
+    return actor.ledger.members.by_address[address]
+
+
+def revoke(actor: Actor, member: Member) -> None:
+    """Stop a member's submissions now, and its reading as soon as the owners share new keys."""
+    actor.send(actor.statement(Kind.REVOKE, details=member.id.to_bytes(4)))
+
+
+def hand_over(actor: Actor, member: Member) -> None:
+    """Make another member the operator."""
+    epoch = word(actor.ledger.members.epoch)
+    actor.send(actor.statement(Kind.HANDOVER, context=epoch, details=member.id.to_bytes(4)))
+
+
+def rotate(actor: Actor, new: Key) -> bool:
+    """Replace the member's key. Returns whether the new account could be funded."""
+    funded = actor.chain.sender.fund(new.public.address)
+    actor.send(actor.statement(Kind.ROTATE, details=new.certified(actor.ledger.domain)))
+    return funded

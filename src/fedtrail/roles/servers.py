@@ -1,0 +1,107 @@
+"""The area server and the global server: each screens its inputs, fuses them and says how."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fedtrail.errors import Unavailable
+from fedtrail.fl.decisions import Decision, decide
+from fedtrail.ipfs.kubo import PATIENCE
+from fedtrail.protocol.records import CONTENT, Kind, Record
+from fedtrail.protocol.tasks import PURPOSES, Phase, Purpose, Task
+from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.verdicts import Reason, Rejected, encode_verdicts
+from fedtrail.roles.actor import Actor
+
+FETCH_THREADS = 8
+_LEAST_PATIENCE = 1.0
+
+
+@dataclass
+class AreaServer:
+    """Serves every area of a task that its member has joined as server."""
+
+    actor: Actor
+
+    def step(self, task: Task) -> bool:
+        """Do the next thing owed to the task, if there is one."""
+        positions = task.terms.positions.get(self.actor.member.id, [])
+        areas = [p - 1 for p in positions if p in task.joined and 0 < p < task.terms.starts[0]]
+        return any(self._serve(task, area) for area in areas)
+
+    def _serve(self, task: Task, area: int) -> bool:
+        if task.ended or task.clustering_round:
+            return False
+        if self.actor.refresh_channel(task, Purpose.UPDATES, area):
+            return True
+        if task.phase is not Phase.FUSING or area in task.round.area_models:
+            return False
+        closed = task.list_is_closed(area, self.actor.chain.now())
+        return closed and _fuse(self.actor, task, area, task.settles_at(area), decide)
+
+
+@dataclass
+class GlobalServer:
+    """Fuses the area models and, in a clustering task's last round, finds the medoids."""
+
+    actor: Actor
+    rule: Callable[..., Decision] = decide  # `demo --cheat` puts a liar here.
+
+    def step(self, task: Task) -> bool:
+        """Do the next thing owed to the task, if there is one."""
+        if task.ended or task.terms.global_server != self.actor.member.id or 0 not in task.joined:
+            return False
+        if self.actor.refresh_channel(task, Purpose.AREA_MODELS):
+            return True
+        now, areas = self.actor.chain.now(), range(len(task.terms.areas))
+        ready = task.phase is Phase.FUSING and all(task.is_settled(area, now) for area in areas)
+        return ready and _fuse(self.actor, task, None, task.times_out_at(), self.rule)
+
+
+def _fuse(
+    actor: Actor, task: Task, area: int | None, deadline: int, rule: Callable[..., Decision]
+) -> bool:
+    round_ = task.round
+    global_kind = Kind.CLUSTERING if round_.clustering else Kind.GLOBAL_MODEL
+    kind = global_kind if area is None else Kind.AREA_MODEL
+    if (left := deadline - actor.chain.now()) < 0 or not task.fresh_channel(PURPOSES[kind]):
+        return False
+    base = {} if round_.clustering else actor.base(task)
+    # Half of the time left goes to waiting for content, and the rest is kept for the work.
+    give_up = time.monotonic() + left / 2
+    try:
+        decision = rule(task, round_, area, base, lambda r: _open(actor, r, give_up), FETCH_THREADS)
+    finally:
+        actor.patience = PATIENCE
+    actor.chain.sync()  # A reader may have been revoked meanwhile.
+    channel = task.fresh_channel(PURPOSES[kind])
+    if task.round is not round_ or not channel:
+        return True
+    verdicts = encode_verdicts(decision.verdicts)
+    if decision.result is None:
+        statement = actor.in_round(
+            kind, task, area=area or 0, details=CONTENT.pack(0, 0) + verdicts
+        )
+    else:
+        statement = actor.in_round(kind, task, area=area or 0, details=verdicts)
+        statement = actor.seal_tensors(statement, decision.result, channel)
+    record = actor.send(statement)
+    if kind is Kind.GLOBAL_MODEL and decision.result:
+        actor.remember(record, decision.result)
+    counts = Counter(verdict.reason.label for verdict in decision.verdicts)
+    inputs = ", ".join(f"{count} {reason}" for reason, count in counts.items()) or "no inputs"
+    outcome = f"sent the {kind.label}" if record.cid else "lacked a quorum or the target"
+    actor.report(record, f"{outcome} ({inputs})")
+    return True
+
+
+def _open(actor: Actor, record: Record, give_up: float) -> Tensors:
+    while True:
+        actor.patience = min(PATIENCE, max(_LEAST_PATIENCE, give_up - time.monotonic()))
+        try:
+            return actor.reader.tensors(record)
+        except Unavailable:
+            if time.monotonic() + 0.5 >= give_up:
+                raise Rejected(Reason.UNAVAILABLE, record) from None
+            time.sleep(0.5)
