@@ -1,0 +1,151 @@
+"""The bundle, version 1: a CAR file with every record, and the content of what is audited."""
+
+import logging
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, BinaryIO, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from fedtrail.audit.scope import content_of, scope_of
+from fedtrail.errors import InputError, Unavailable
+from fedtrail.files import atomic_file
+from fedtrail.ipfs import car
+from fedtrail.ipfs.car import CarReader, CarWriter, DamagedCar
+from fedtrail.ipfs.cids import DAG_CBOR, cid_of, cid_text
+from fedtrail.protocol.eip712 import Domain
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.reader import Fetch
+from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Entry, Record
+from fedtrail.streams import Chunk
+
+FORMAT = 1
+_PAGE_LINKS = 20_000  # Keeps a page of links within one block.
+_ENTRY = struct.Struct(">I32s")  # The record's length and transaction; the record follows.
+_LEAST_RECORD_BYTES = 157
+
+T = TypeVar("T")
+_Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+log = logging.getLogger(__name__)
+
+
+class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
+    fedtrail: Literal[1]
+    chain_id: _Number
+    registry: Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
+    nonce: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+    subjects: Annotated[list[_Number], Meta(min_length=1)]
+    records: bytes
+    records_size: _Number
+    content: list[bytes]
+
+
+def write_bundle(
+    path: Path, ledger: Ledger, subjects: Sequence[Record], fetch: Fetch
+) -> list[Record]:
+    """Write the bundle of some tasks or releases. Returns the records whose content is gone."""
+    needed = content_of(ledger, scope_of(ledger, subjects))
+    with atomic_file(path, overwrite=False) as file:
+        return write_car(
+            file, ledger.domain, ledger.entries, [s.index for s in subjects], needed, fetch
+        )
+
+
+def write_car(
+    file: BinaryIO,
+    domain: Domain,
+    entries: Sequence[Entry],
+    subjects: Sequence[int],
+    content: Iterable[Record],
+    fetch: Fetch,
+) -> list[Record]:
+    """Write exactly these entries and this content."""
+    writer, held, gone = CarWriter(file), dict[bytes, None](), []
+    for record in content:
+        try:
+            if record.cid not in held:
+                held[writer.add_file(fetch(record))] = None
+        except Unavailable as error:
+            log.warning(
+                "The bundle lacks the %s of record %d: %s", record.kind.label, record.index, error
+            )
+            gone.append(record)
+
+    def add(value: object) -> bytes:
+        block = car.encode(value)
+        return writer.add_block(cid_of(block, DAG_CBOR), block)
+
+    links = list(held)
+    pages = [add(links[at : at + _PAGE_LINKS]) for at in range(0, len(links), _PAGE_LINKS)]
+    records = writer.add_file(_ENTRY.pack(len(e.raw), e.transaction) + e.raw for e in entries)
+    manifest = _Manifest(
+        1,
+        *(domain.chain_id, domain.registry.hex(), domain.nonce.hex()),
+        subjects=list(subjects),
+        records=records,
+        records_size=sum(_ENTRY.size + len(entry.raw) for entry in entries),
+        content=pages,
+    )
+    writer.finish(add(msgspec.structs.asdict(manifest)))
+    return gone
+
+
+class Bundle:
+    """An open bundle, every block of which has been checked against its CID."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._car = CarReader(file, name)
+        found = car.decode(self._car.block(self._car.root))
+        version = found.get("fedtrail") if isinstance(found, dict) else None
+        if type(version) is not int or not 0 < version < 1000:
+            raise InputError(f"{name} is a CAR file, but not a fedtrail bundle.")
+        if version > FORMAT:
+            raise InputError(
+                f"{name} is a bundle of format {version}. Upgrade fedtrail to read it."
+            )
+        manifest = self._read(self._car.root, _Manifest)
+        self.domain = Domain(
+            manifest.chain_id, *map(bytes.fromhex, (manifest.registry, manifest.nonce))
+        )
+        self.subjects = manifest.subjects
+        self._records = manifest.records, manifest.records_size
+        pages = set(manifest.content)
+        self.content = {link for page in pages for link in self._read(page, list[bytes])}
+        seen = {self._car.root, *pages}
+        for root in (self._records[0], *self.content):
+            self._car.tree(root, seen)
+        if strays := self._car.places.keys() - seen:
+            raise DamagedCar(f"nothing links to its block {cid_text(min(strays))}")
+
+    def entries(self) -> Iterator[Entry]:
+        rest = b""
+        try:
+            for chunk in self._car.stream(*self._records):
+                data, at = rest + chunk, 0
+                while at + _ENTRY.size <= len(data):
+                    length, transaction = _ENTRY.unpack_from(data, at)
+                    if not _LEAST_RECORD_BYTES <= length <= 8 + MAX_STATEMENT_BYTES:
+                        raise DamagedCar("one of its records has an impossible length")
+                    if (end := at + _ENTRY.size + length) > len(data):
+                        break
+                    yield Entry(data[end - length : end], transaction)
+                    at = end
+                rest = data[at:]
+        except Unavailable as error:
+            raise DamagedCar(str(error)) from None
+        if rest:
+            raise DamagedCar("its last record is cut short")
+
+    def fetch(self, record: Record) -> Iterator[Chunk]:
+        if record.cid not in self.content:
+            raise Unavailable(f"the bundle lacks {cid_text(record.cid)}")
+        return self._car.stream(record.cid, record.size)
+
+    def _read(self, cid: bytes, form: type[T]) -> T:
+        try:
+            return msgspec.convert(car.decode(self._car.block(cid)), form, builtin_types=(bytes,))
+        except msgspec.ValidationError as error:
+            raise DamagedCar(f"its manifest is malformed: {error}") from None

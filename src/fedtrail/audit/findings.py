@@ -1,0 +1,100 @@
+"""What an audit concludes."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from fedtrail.audit.scope import Scope
+from fedtrail.protocol.eip712 import address_text
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.records import Record
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that the audit has to say, under a stable rule name."""
+
+    rule: str
+    message: str
+    author: str | None = None  # The member's name.
+    round: int | None = None
+    task: int | None = None
+    record: int | None = None
+    address: str | None = None
+
+    @staticmethod
+    def about(ledger: Ledger, record: Record, rule: str, message: str) -> "Finding":
+        member = ledger.members.by_id.get(record.author)
+        key = member and (member.key_at(record.index) or member.key)
+        return Finding(
+            rule,
+            message,
+            ledger.members.name(record.author),
+            record.round or None,
+            record.task or None,
+            record.index,
+            address_text(key.address) if key else None,
+        )
+
+    def __str__(self) -> str:
+        places = (("task", self.task), ("round", self.round))
+        where = ", ".join([f"{name} {number}" for name, number in places if number])
+        who = ", ".join(filter(None, (self.author, where)))
+        return f"{self.rule}: {who}: {self.message}" if who else f"{self.rule}: {self.message}"
+
+
+@dataclass
+class Tally:
+    """Claims, sorted by how far they could be checked."""
+
+    findings: list[Finding] = field(default_factory=list)  # Broken rules.
+    unchecked: list[Finding] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)  # Worth knowing; nobody broke a rule.
+    recomputed: Counter[str] = field(default_factory=Counter)
+    attested: Counter[str] = field(default_factory=Counter)  # Signed, but not checkable.
+
+    def add(self, other: "Tally") -> None:
+        self.findings += other.findings
+        self.unchecked += other.unchecked
+        self.notes += other.notes
+        self.recomputed += other.recomputed
+        self.attested += other.attested
+
+
+@dataclass(kw_only=True)
+class Audit(Tally):
+    """The outcome of an audit, with the history that it was made on."""
+
+    ledger: Ledger
+    scope: Scope
+
+    @property
+    def verdict(self) -> Literal["pass", "fail", "incomplete"]:
+        return "fail" if self.findings else "incomplete" if self.unchecked else "pass"
+
+    @property
+    def fusions_recomputed(self) -> int:
+        return self.recomputed["fusions"]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "fusions_recomputed": self.fusions_recomputed,
+            "clusterings_recomputed": self.recomputed["clusterings"],
+            "findings": list(map(asdict, self.findings)),
+            "unchecked": list(map(asdict, self.unchecked)),
+            "notes": list(map(asdict, self.notes)),
+            "recomputed": dict(+self.recomputed),
+            "attested": dict(+self.attested),
+            "checkpoint": str(self.ledger.checkpoint),
+            "tasks": [
+                {
+                    "task": task.id,
+                    "status": task.phase.label,
+                    "rounds": len(task.rounds),
+                    "model": task.model.digest.hex() if task.model else None,
+                }
+                for task in self.scope.tasks
+            ],
+            "releases": [release.ref for release in self.scope.releases],
+        }

@@ -1,0 +1,65 @@
+"""Checking one release: its content, and any claim that it is a task's model."""
+
+import hashlib
+
+from fedtrail.audit.findings import Finding, Tally
+from fedtrail.audit.rounds import unchecked_if_unreadable
+from fedtrail.audit.scope import parents_of
+from fedtrail.errors import InputError
+from fedtrail.protocol import tensors
+from fedtrail.protocol.envelopes import SealError
+from fedtrail.protocol.reader import MAX_MODEL_BYTES, BadKeyring, Reader, shares_of
+from fedtrail.protocol.releases import Release
+
+
+def check_release(reader: Reader, release: Release) -> Tally:
+    """Everything that can be said of a release."""
+    ledger, record, tally = reader.ledger, release.record, Tally()
+
+    def fail(rule: str, message: str) -> None:
+        tally.findings.append(Finding.about(ledger, record, rule, f"{release.ref} {message}"))
+
+    if release.recall and release.notice:
+        message = f"it recalled {release.ref}: {release.notice.reason}"
+        tally.notes.append(Finding.about(ledger, release.recall, "recalled", message))
+    parents = parents_of(ledger, record)
+    declared = release.label.parents if release.label else ()
+    is_copy = bool(release.label and release.label.same_as_parent)
+    if release.label is None:
+        fail("bad_release", "has a label that cannot be read")
+    elif len(parents) != len(set(declared)) or (is_copy and not parents):
+        fail("bad_release", "names a parent that is not an earlier model or release")
+    elif not release.public and not shares_of(ledger, release):
+        fail("bad_release", "is sealed to a key that its publisher never shared")
+    else:
+        tally.attested["parents"] += len(parents) - is_copy
+        with unchecked_if_unreadable(ledger, record, tally):
+            digest, kept = _read(reader, release, keep=is_copy and record.size <= MAX_MODEL_BYTES)
+            if digest != record.digest:
+                fail("bad_content", "does not hold the content that was signed")
+            elif is_copy and _tensor_digest(kept) != parents[0].digest:
+                fail("wrong_parent", "is not the model that it claims to be a copy of")
+            tally.recomputed["releases"] += 1
+    return tally
+
+
+def _read(reader: Reader, release: Release, *, keep: bool) -> tuple[bytes | None, bytes]:
+    hasher, kept = hashlib.sha256(), []
+    try:
+        for chunk in reader.release(release):
+            hasher.update(chunk)
+            kept += [chunk] * keep
+    except BadKeyring:
+        raise
+    except SealError:
+        for _ in reader.fetch(release.record):
+            pass  # Raises if the copy, and not the publisher, is at fault.
+        return None, b""
+    return hasher.digest(), b"".join(kept)
+
+
+def _tensor_digest(content: bytes) -> bytes | None:
+    try:
+        return tensors.digest(tensors.parse(content))
+    except InputError:
+        return None

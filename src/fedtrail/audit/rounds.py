@@ -1,0 +1,101 @@
+"""Checking one round: its verdicts, its fusions and the issuer's review of them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fedtrail.audit.findings import Finding, Tally
+from fedtrail.audit.scope import round_content
+from fedtrail.errors import Unavailable
+from fedtrail.fl import review
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.reader import BadKeyring, NoKey, Reader
+from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.tasks import Round
+from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.verdicts import Reason, Rejected, verdicts_of
+
+
+def check_round(reader: Reader, round_: Round) -> Tally:
+    """Everything that can be said of a round. It depends on no other round's outcome."""
+    ledger, tally = reader.ledger, Tally()
+    relied_on = {record.index for record in round_content(ledger, round_)}
+    base: Tensors | None = {} if round_.clustering else None
+    for fusion in round_.fusions:
+        faults, checked = review.public_faults(ledger, fusion), False
+        if not faults:
+            with unchecked_if_unreadable(ledger, fusion, tally):
+                base = reader.tensors(round_.base) if base is None else base
+                faults = review.recompute(reader, fusion, base)
+                tally.recomputed["verdicts"] += len(verdicts_of(fusion))
+                kind = "clusterings" if round_.clustering else "fusions"
+                tally.recomputed[kind] += bool(fusion.cid)
+                faults += _stored_copy(reader, fusion, fusion.index in relied_on)
+                checked = True
+        tally.findings += [Finding.about(ledger, fusion, f.rule, f.message) for f in faults]
+        if not faults:
+            tally.notes += _notes(ledger, fusion, tally)
+        if fusion is round_.result and (faults or checked):
+            tally.findings += _review(ledger, round_, wrong=bool(faults))
+    if round_.closed_by and not round_.signed_off:
+        message = f"the round kept its base ({round_.outcome.replace('_', ' ')})"
+        tally.notes.append(Finding("void_round", message, None, round_.number, round_.base.task))
+    tally.attested["scores"] += round_.score is not None
+    return tally
+
+
+@contextmanager
+def unchecked_if_unreadable(ledger: Ledger, record: Record, tally: Tally) -> Iterator[None]:
+    """Count the record as unchecked if the block lacks a key or content."""
+    try:
+        yield
+    except (NoKey, BadKeyring, Unavailable, Rejected) as error:
+        rule = "no_key" if isinstance(error, NoKey | BadKeyring) else "missing_content"
+        message = f"its {record.kind.label} was not checked: {error}"
+        tally.unchecked.append(Finding.about(ledger, record, rule, message))
+
+
+def _stored_copy(reader: Reader, fusion: Record, relied_on: bool) -> list[review.Fault]:
+    reason = review.public_reason(reader.ledger, fusion) if fusion.cid else None
+    # A right area model can still be rightly rejected, so each is opened on its own account.
+    if relied_on:
+        try:
+            reader.tensors(fusion)
+        except Rejected as rejection:
+            reason = rejection.reason
+    if reason is None:
+        return []
+    message = f"what it stored is not the {fusion.kind.label} that it signed ({reason.label})"
+    return [review.Fault("bad_content", message)]
+
+
+def _review(ledger: Ledger, round_: Round, *, wrong: bool) -> list[Finding]:
+    closing = round_.closed_by
+    if closing and closing.kind is Kind.SIGN_OFF and wrong:
+        return [Finding.about(ledger, closing, "false_sign_off", "it signed off a wrong result")]
+    if closing and closing.kind is Kind.DISPUTE and not wrong:
+        return [Finding.about(ledger, closing, "false_dispute", "it disputed a right result")]
+    return []
+
+
+def _notes(ledger: Ledger, fusion: Record, tally: Tally) -> Iterator[Finding]:
+    server, twins = ledger.members.name(fusion.author), defaultdict(list)
+    for record, verdict in zip(review.inputs_of(ledger, fusion), verdicts_of(fusion), strict=True):
+        what = f"its {record.kind.label}"
+        if verdict.reason is Reason.UNAVAILABLE:
+            tally.attested["unavailable verdicts"] += 1
+            message = f"{server} says that it could not fetch {what}; either could be the cause"
+            yield Finding.about(ledger, record, "unavailable", message)
+        elif verdict.reason is Reason.BOUNDED:
+            message = f"{server} cut the step of {what} down to the bound"
+            yield Finding.about(ledger, record, "bounded", message)
+        elif not verdict.reason.accepted and record.cid:
+            message = f"{server} rejected {what} ({verdict.reason.label})"
+            yield Finding.about(ledger, record, "rejected", message)
+        if verdict.reason.accepted and record.kind is Kind.UPDATE:
+            twins[record.digest].append(record)
+            tally.attested["sample counts"] += any(record.details[12:])
+    for first, *others in twins.values():
+        for record in others:
+            message = f"its update equals {ledger.members.name(first.author)}'s"
+            yield Finding.about(ledger, record, "identical", message)

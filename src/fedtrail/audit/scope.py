@@ -1,0 +1,88 @@
+"""What an audit covers: its subjects, their ancestors, and the content that those rest on."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from fedtrail.fl.review import inputs_of, public_reason
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.reader import shares_of
+from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.releases import Release
+from fedtrail.protocol.tasks import Purpose, Round, Task
+from fedtrail.protocol.verdicts import Reason, verdicts_of
+
+MODELS = (Kind.FIRST_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.PUBLISH)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Tasks and releases, oldest first."""
+
+    tasks: list[Task]
+    releases: list[Release]
+
+
+def parents_of(ledger: Ledger, record: Record) -> list[Record]:
+    """The earlier models and releases that a release, or a task's first model, came from.
+
+    Besides those that it declares, a task descends from the last model with its first one's digest.
+    """
+    if record.kind is Kind.PUBLISH:
+        indexes = list(ledger.releases.by_index[record.index].parents)
+    else:
+        record = ledger.tasks[record.task].opening
+        indexes = list(ledger.tasks[record.task].terms.policy.parents)
+        rounds = (r for task in ledger.tasks.values() if task.id < record.task for r in task.rounds)
+        results = (r.result for r in rounds if r.result and r.result.index < record.index)
+        indexes += [result.index for result in results if result.digest == record.digest][-1:]
+    found = (ledger.records.get(index) for index in dict.fromkeys(indexes))
+    return [r for r in found if r and r.index < record.index and r.kind in MODELS]
+
+
+def scope_of(ledger: Ledger, subjects: Iterable[Record]) -> Scope:
+    """The tasks and releases that these records belong to, with all their ancestors."""
+    found: dict[int, Record] = {}
+    pending = list(subjects)
+    while pending:
+        record = pending.pop()
+        if record.kind is not Kind.PUBLISH:
+            record = ledger.tasks[record.task].opening
+        if record.index not in found:
+            found[record.index] = record
+            pending += parents_of(ledger, record)
+    records = [found[index] for index in sorted(found)]
+    return Scope(
+        [ledger.tasks[record.task] for record in records if record.kind is Kind.OPEN],
+        [ledger.releases.by_index[r.index] for r in records if r.kind is Kind.PUBLISH],
+    )
+
+
+def round_content(ledger: Ledger, round_: Round) -> Iterator[Record]:
+    """The content that somebody relied on in a round: what a server read, or the issuer judged."""
+    for fusion in round_.fusions:
+        withheld = {v.record for v in verdicts_of(fusion) if v.reason is Reason.UNAVAILABLE}
+        for record in inputs_of(ledger, fusion):
+            if record.index not in withheld and not public_reason(ledger, record):
+                yield record
+    reviewed = round_.outcome in ("signed_off", "disputed")
+    if reviewed and round_.result and not public_reason(ledger, round_.result):
+        yield round_.result
+
+
+def task_content(ledger: Ledger, task: Task) -> tuple[list[Record], list[Record]]:
+    """A task's keyrings and its sealed content, as far as an audit needs them."""
+    first = [task.first_model] if task.first_model else []
+    sealed = [record for record in first if not public_reason(ledger, record)]
+    sealed += [record for round_ in task.rounds for record in round_content(ledger, round_)]
+    channels = [ledger.records[index] for index in sorted({r.channel for r in sealed})]
+    if task.medoids:
+        channels += task.channels.get((Purpose.ROTATION, 0), [])
+    return channels, sealed
+
+
+def content_of(ledger: Ledger, scope: Scope) -> list[Record]:
+    """Every record whose content a full audit of the scope reads."""
+    records = [r for task in scope.tasks for part in task_content(ledger, task) for r in part]
+    for release in scope.releases:
+        records += [*shares_of(ledger, release), release.record]
+    return records

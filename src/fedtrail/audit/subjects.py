@@ -1,0 +1,97 @@
+"""Finding the record that a user means by a task number, a name, a CID or a model file."""
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from fedtrail.audit.scope import MODELS
+from fedtrail.errors import InputError
+from fedtrail.exchange.archives import pack
+from fedtrail.ipfs.cids import parse_cid
+from fedtrail.protocol import tensors
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.reader import MAX_MODEL_BYTES
+from fedtrail.protocol.records import Kind, Record
+
+# What a digest is taken to mean when several records have it: the earliest of the first kind.
+_BY_DIGEST = (
+    Kind.PUBLISH,
+    Kind.GLOBAL_MODEL,
+    Kind.CLUSTERING,
+    Kind.FIRST_MODEL,
+    Kind.AREA_MODEL,
+    Kind.UPDATE,
+    Kind.GROUP_MEANS,
+)
+
+
+def find_record(ledger: Ledger, reference: str | os.PathLike[str]) -> Record:
+    """The record of `3` or `task:3` (its opening), `NAME[@VERSION]`, a CID, a digest or a file."""
+    text, path = os.fspath(reference), Path(reference)
+    if isinstance(reference, str):
+        if match := re.fullmatch(r"(?:task[: ]?)?([0-9]{1,9})", text, re.IGNORECASE):
+            return ledger.task(int(match[1])).opening
+        if re.fullmatch(r"baf[a-z2-7]{56}", text):
+            cid = parse_cid(text)
+            return _first([r for r in ledger.records.values() if r.cid == cid], text)
+        if re.fullmatch(r"[0-9a-f]{64}", text):
+            return _by_digest(ledger, [bytes.fromhex(text)], text)
+        if ledger.releases.versions(text.partition("@")[0]):
+            return ledger.releases.find(text).record
+    if path.exists():
+        return _by_digest(ledger, _digests(path), text)
+    raise InputError(
+        f"{text!r} is not a file, a task number, a CID or a published name. "
+        "`fedtrail list` and `fedtrail task status` show what there is."
+    )
+
+
+def model_record(ledger: Ledger, record: Record) -> Record:
+    """The record itself or, for a task's opening, that of the task's result."""
+    if record.kind is not Kind.OPEN:
+        return record
+    task = ledger.tasks[record.task]
+    if result := task.medoids or task.model:
+        return result
+    raise InputError(f"Task {task.id} has no model: it is {task.phase.label}.")
+
+
+def find_parent(ledger: Ledger, reference: str) -> Record:
+    """A release or a task's global model, as what something else came from."""
+    record = find_record(ledger, reference)
+    if record.kind is Kind.OPEN:
+        record = ledger.tasks[record.task].model or model_record(ledger, record)
+    if record.kind not in MODELS:
+        raise InputError(f"{reference} is an {record.kind.label}. Give a release or task:N.")
+    return record
+
+
+def subject_of(ledger: Ledger, record: Record) -> Record:
+    """What a bundle of this record is about: a release, or a whole task."""
+    return record if record.kind is Kind.PUBLISH else ledger.tasks[record.task].opening
+
+
+def _digests(path: Path) -> list[bytes]:
+    hasher = hashlib.sha256()
+    for chunk in pack(path):
+        hasher.update(chunk)
+    digests = [hasher.digest()]
+    model = path / "model.safetensors" if path.is_dir() else path
+    if model.is_file() and model.stat().st_size <= MAX_MODEL_BYTES:
+        with model.open("rb") as file:
+            looks_right = file.read(9)[8:] == b"{"
+        with suppress(InputError):
+            digests += [tensors.digest(tensors.parse(model.read_bytes()))] if looks_right else []
+    return digests
+
+
+def _by_digest(ledger: Ledger, digests: list[bytes], name: str) -> Record:
+    return _first([r for r in ledger.records.values() if r.digest in digests], name)
+
+
+def _first(records: list[Record], name: str) -> Record:
+    if not (known := [record for record in records if record.kind in _BY_DIGEST]):
+        raise InputError(f"No model, update or release in these records matches {name}.")
+    return min(known, key=lambda record: (_BY_DIGEST.index(record.kind), record.index))

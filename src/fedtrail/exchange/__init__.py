@@ -1,0 +1,1 @@
+"""The model exchange: publishing, sharing, pulling and recalling model files."""

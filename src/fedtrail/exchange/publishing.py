@@ -1,0 +1,152 @@
+"""Publishing a release, sharing it with a later member, and recalling it."""
+
+import hashlib
+import re
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from fedtrail.errors import FedtrailError, InputError
+from fedtrail.exchange import archives
+from fedtrail.protocol import tensors
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.members import Member
+from fedtrail.protocol.reader import MAX_RELEASE_BYTES
+from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.releases import PUBLIC, Label, Notice, Release, encode_release
+from fedtrail.protocol.violations import require
+from fedtrail.roles.actor import Actor
+
+MAX_CARD_BYTES = 64_000
+_NAME = r"(?!task-?\d*$)(?=.*[^\d])\w[\w.\-/]{0,99}"
+_VERSION = r"\w[\w.+\-]{0,39}"
+_RECOGNISED_BYTES = 256 << 20  # A larger file is not loaded to see if it is a task's model.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """How a release is to appear."""
+
+    name: str
+    version: str | None = None  # By default, the next number.
+    parents: Sequence[Record] = ()
+    card: str = ""
+    public: bool = False
+    readers: Sequence[Member] | None = None  # By default, every member.
+
+
+def publish_path(actor: Actor, path: Path, listing: Listing) -> Release:
+    """Publish a file or a folder. A file that is a task's model is recorded as that."""
+    folder = path.is_dir()
+    files = [(path / n, size) for n, size in archives.entries(path)] if folder else []
+    files = files if folder else [(path, path.stat().st_size)]
+    for file, size in files:
+        if size and size < 4096 and re.search(rb'"kdfparams"|"swarm_key"', file.read_bytes()):
+            raise InputError(
+                f"{file} holds a key, and a release is for good. Publish the model alone."
+            )
+    if not (total := sum(size or 0 for _, size in files)):
+        raise InputError(f"{path} is empty, so there is nothing to publish.")
+    if total > MAX_RELEASE_BYTES // 2:
+        raise InputError(f"{path} is over 512 GiB. Publish it in parts.")
+    source = None if folder else _same_model(actor.ledger, path, total)
+    return _publish(actor, archives.pack(path), listing, source, folder=folder)
+
+
+def publish_model(actor: Actor, model: Record, listing: Listing) -> Release:
+    """Publish a task's model as a safetensors file."""
+    return _publish(
+        actor, [tensors.dump(actor.reader.tensors(model))], listing, model, folder=False
+    )
+
+
+def share(actor: Actor, release: Release, readers: Sequence[Member]) -> None:
+    """Let more members read a release. Its content stays as it is."""
+    if release.public:
+        raise InputError(f"{release.ref} is public: anyone can read it already.")
+    require(
+        release.record.author == actor.member.id,
+        "wrong_author",
+        actor.member.id,
+        release.record.author,
+    )
+    _share(actor, actor.reader.release_key(release), readers)
+
+
+def recall(actor: Actor, release: Release, reason: str, cause: str = "") -> None:
+    """Mark a release so that `pull` refuses it, as its publisher or the operator."""
+    if not reason.strip():
+        raise InputError("A recall needs a reason. Give it with --reason.")
+    details = msgspec.json.encode(Notice(reason=reason, cause=cause))
+    actor.send(actor.statement(Kind.RECALL, context=release.record.hash(), details=details))
+
+
+def _publish(
+    actor: Actor, content: Iterable[bytes], listing: Listing, source: Record | None, *, folder: bool
+) -> Release:
+    ledger, version = actor.ledger, _vacant_version(actor, listing)
+    if len(listing.card.encode(errors="replace")) > MAX_CARD_BYTES:
+        raise InputError(f"A model card has at most {MAX_CARD_BYTES:,} bytes. Shorten it.")
+    parents = dict.fromkeys(parent.index for parent in (source, *listing.parents) if parent)
+    label = Label(
+        folder=folder, parents=tuple(parents), same_as_parent=bool(source), card=listing.card
+    )
+    statement = actor.statement(Kind.PUBLISH, details=encode_release(listing.name, version, label))
+    hasher = hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in content:
+            hasher.update(chunk)
+            yield chunk
+
+    if listing.public:
+        statement = actor.store(statement, hashed(), PUBLIC)
+    else:
+        everyone = [m for m in ledger.members.by_id.values() if m.revoked_at is None]
+        readers = [actor.member, *(everyone if listing.readers is None else listing.readers)]
+        statement = actor.seal(
+            statement, hashed(), _share(actor, X25519PrivateKey.generate(), readers)
+        )
+    return ledger.releases.by_index[actor.send(replace(statement, digest=hasher.digest())).index]
+
+
+def _vacant_version(actor: Actor, listing: Listing) -> str:
+    """The version to publish, checked before any content is stored."""
+    if not re.fullmatch(_NAME, listing.name, re.ASCII):
+        raise InputError(
+            f"{listing.name!r} cannot be a release's name. Use up to 100 letters, digits and "
+            ". _ - /, not only digits; give the version with --version."
+        )
+    earlier = actor.ledger.releases.versions(listing.name)
+    if earlier and (owner := earlier[0].record.author) != actor.member.id:
+        name = actor.ledger.members.name(owner)
+        raise FedtrailError(f"The name {listing.name} belongs to {name}. Choose another.")
+    taken = {release.version for release in earlier}
+    numbers = (int(version) for version in taken if re.fullmatch("[0-9]+", version))
+    version = str(max(numbers, default=0) + 1) if listing.version is None else listing.version
+    if not re.fullmatch(_VERSION, version, re.ASCII):
+        raise InputError(f"{version!r} cannot be a version. Use one such as 2 or 1.4.0.")
+    require(version not in taken, "version_taken")
+    return version
+
+
+def _share(actor: Actor, key: X25519PrivateKey, readers: Sequence[Member]) -> Record:
+    for member in readers:
+        require(member.revoked_at is None, "revoked", member.id)
+    ids = sorted({member.id for member in readers})
+    statement = actor.statement(Kind.SHARE, details=struct.pack(f">{len(ids)}I", *ids))
+    return actor.share_key(statement, key, ids)
+
+
+def _same_model(ledger: Ledger, path: Path, size: int) -> Record | None:
+    rounds = (round_ for task in ledger.tasks.values() for round_ in task.rounds)
+    models = {r.result.digest: r.result for r in rounds if r.result and r.signed_off}
+    if size <= _RECOGNISED_BYTES and any(abs(m.size - size) < 1 << 20 for m in models.values()):
+        with suppress(InputError):
+            return models.get(tensors.digest(tensors.parse(path.read_bytes())))
+    return None
