@@ -6,6 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from fedtrail.services.chain import throwaway_chain
+from fedtrail.services.kubo import throwaway_kubo
+from fedtrail.simulation.consortium import consortium_on
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -44,3 +48,28 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def kubo_node():
+    with throwaway_kubo() as node:
+        yield node
+
+
+@pytest.fixture(scope="session")
+def anvil():
+    with throwaway_chain() as node:
+        yield node
+
+
+@pytest.fixture(scope="session")
+def ganache():
+    with throwaway_chain("ganache") as node:
+        yield node
+
+
+@pytest.fixture
+def consortium(anvil, kubo_node):
+    """A fresh deployment on the shared chain, whose clock no test may move."""
+    with consortium_on(anvil.url, kubo_node) as fresh:
+        yield fresh

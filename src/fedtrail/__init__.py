@@ -1,1 +1,29 @@
 """Federated learning and model exchange that an auditor can recompute, bit for bit."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedtrail.errors import FedtrailError, InputError
+    from fedtrail.fl.job import Job
+    from fedtrail.simulation.modules import Run, simulate
+
+__all__ = ["FedtrailError", "InputError", "Job", "Run", "simulate"]
+
+# Loaded on first use, so that the audit and the command line never wait for torch.
+_MODULES = {
+    "FedtrailError": "errors",
+    "InputError": "errors",
+    "Job": "fl.job",
+    "Run": "simulation.modules",
+    "simulate": "simulation.modules",
+}
+_PACKAGES = ("audit", "clustering", "detection", "trajectories")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,7 +1,6 @@
 """The `fedtrail` program. Commands import the library when they run, so that help is quick."""
 
 import importlib
-import logging
 import pkgutil
 import signal
 import sys
@@ -9,7 +8,7 @@ import sys
 import typer
 
 import fedtrail.cli
-from fedtrail.cli.terminal import note
+from fedtrail.cli.terminal import note, show_log
 from fedtrail.errors import FedtrailError
 
 app = typer.Typer(
@@ -30,16 +29,9 @@ def _root() -> None:
     pass
 
 
-class _Progress(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
-
-
 def main() -> None:
     """Run one command, and turn a user's mistake into a message and an exit status."""
-    log = logging.getLogger("fedtrail")
-    log.addHandler(_Progress())
-    log.setLevel(logging.INFO)
+    show_log()
     # Unwinding, as on Ctrl-C, stops the services and removes drafts.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

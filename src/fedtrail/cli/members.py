@@ -1,0 +1,161 @@
+"""`fedtrail key` and `fedtrail member`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedtrail.cli.options import AsJson
+from fedtrail.cli.terminal import note, show, show_json, show_line, show_rows
+
+app = typer.Typer()
+key = typer.Typer(help="This home's key, which never leaves it.", no_args_is_help=True)
+member = typer.Typer(help="Who belongs to the deployment.", no_args_is_help=True)
+app.add_typer(key, name="key", rich_help_panel="Run a consortium")
+app.add_typer(member, name="member", rich_help_panel="Run a consortium")
+
+Who = Annotated[str, typer.Argument(metavar="MEMBER", help="A name, an address or an id.")]
+_ROLE_HELP = "participant, area-server, global-server, issuer or auditor; may be repeated."
+
+
+@key.command()
+def new() -> None:
+    """Make this home's key, and print its address."""
+    from fedtrail.home import Home
+    from fedtrail.protocol.eip712 import address_text
+    from fedtrail.protocol.keys import Key
+
+    note(f"Wrote {Home.default().add_key(made := Key.generate(), first=True)}. Back it up.")
+    show(address_text(made.public.address))
+
+
+@key.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(help="An Ethereum keystore, or a private key in hex.")],
+) -> None:
+    """Take an existing key as this home's, and print its address."""
+    from fedtrail.home import Home
+    from fedtrail.keystore import read_hex_key
+    from fedtrail.protocol.eip712 import address_text
+
+    home = Home.default()
+    imported = read_hex_key(file) or home.load_key(file)
+    note(f"Wrote {home.add_key(imported, first=True)}.")
+    show(address_text(imported.public.address))
+
+
+@key.command("show")
+def show_key(as_json: AsJson = False) -> None:
+    """Print this home's address."""
+    from fedtrail.home import Home
+    from fedtrail.protocol.eip712 import address_text
+
+    home = Home.default()
+    address = address_text(home.address() or home.keys()[0].public.address)
+    show_json({"address": address, "file": str(home.key_files()[0])}) if as_json else show(address)
+
+
+@key.command()
+def rotate() -> None:
+    """Replace this member's key. The old one is kept, to open older content."""
+    from fedtrail.consortium.membership import rotate_key
+    from fedtrail.home import Home
+    from fedtrail.protocol.eip712 import address_text
+
+    with (home := Home.default()).actor() as actor:
+        made, funded = rotate_key(home, actor)
+    note(
+        "Restart this member's roles." + ("" if funded else " Send the new address ether for gas.")
+    )
+    show(address_text(made.public.address))
+
+
+@member.command()
+def request(
+    name: Annotated[str, typer.Argument(help="The name that others will see.")],
+    roles: Annotated[list[str] | None, typer.Option("--role", help=_ROLE_HELP)] = None,
+    out: Annotated[Path, typer.Option(help="The file to send to the operator.")] = Path(
+        "request.json"
+    ),
+    join: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The deployment, if `up` has not joined it.")
+    ] = None,
+) -> None:
+    """Write a request to be admitted. It holds public keys only."""
+    from fedtrail.consortium import local, membership
+    from fedtrail.home import Home
+    from fedtrail.protocol.eip712 import address_text
+
+    home, wanted = Home.default(), membership.parse_roles(roles or ["participant"])
+    if join:
+        local.join_deployment(home, join)
+    domain = home.deployment().domain
+    local.ensure_key(home)
+    membership.write_request(out, domain, own := home.keys()[0], name, wanted)
+    note(f"Send {out} to the operator, and tell them this address by another way:")
+    show(address_text(own.public.address))
+
+
+@member.command()
+def admit(
+    requests: Annotated[list[Path], typer.Argument(help="Files from `member request`.")],
+    name: Annotated[str | None, typer.Option(help="In place of the name asked for.")] = None,
+    roles: Annotated[
+        list[str] | None, typer.Option("--role", help="In place of those asked for.")
+    ] = None,
+) -> None:
+    """As the operator, certify members' keys and roles."""
+    from fedtrail.consortium.membership import admit_request, parse_roles
+    from fedtrail.home import Home
+    from fedtrail.protocol.eip712 import address_text
+
+    with Home.default().actor() as actor:
+        for path in requests:
+            admitted = admit_request(actor, path, name, parse_roles(roles) if roles else None)
+            address, labels = address_text(admitted.key.address), ", ".join(admitted.roles.labels)
+            show_line(f"{admitted.name} is member {admitted.id}: {address}, {labels}")
+            if not actor.chain.rpc.number("eth_getBalance", address, "latest"):
+                note(f"{address} has no ether. It needs some for gas before it can take part.")
+
+
+@member.command()
+def revoke(who: Who) -> None:
+    """As the operator, end a member's membership. Its earlier records stay valid."""
+    from fedtrail.home import Home
+    from fedtrail.roles import operator
+
+    with Home.default().actor() as actor:
+        operator.revoke(actor, found := actor.ledger.members.find(who))
+    show_line(f"{found.name} is revoked.")
+
+
+@member.command()
+def handover(who: Who) -> None:
+    """As the operator, make another member the operator."""
+    from fedtrail.home import Home
+    from fedtrail.roles import operator
+
+    with Home.default().actor() as actor:
+        operator.hand_over(actor, found := actor.ledger.members.find(who))
+    show_line(f"{found.name} is the operator.")
+
+
+@member.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List the members."""
+    from fedtrail.home import Home
+    from fedtrail.protocol.eip712 import address_text
+
+    with Home.default().chain() as chain:
+        members = chain.ledger.members
+    rows = [
+        {
+            "id": m.id,
+            "name": m.name,
+            "address": address_text(m.key.address),
+            "roles": ["operator"] * (m.id == members.operator) + m.roles.labels,
+            "status": "active" if m.revoked_at is None else "revoked",
+        }
+        for m in members.by_id.values()
+    ]
+    show_rows(rows, ("id", "name", "address", "roles", "status"), as_json)

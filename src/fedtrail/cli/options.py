@@ -1,0 +1,17 @@
+"""Options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+]
+CodeOption = Annotated[
+    str | None,
+    typer.Option(
+        "--code", metavar="FILE.py[:NAME]", help="Your own job, in place of a built-in one."
+    ),
+]
+TaskNumber = Annotated[int, typer.Argument(metavar="TASK", help="The task's number.")]

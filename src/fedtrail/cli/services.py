@@ -1,0 +1,118 @@
+"""`fedtrail up`, `down`, `doctor`, `deploy` and `serve`."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fedtrail.cli.options import AsJson
+from fedtrail.cli.terminal import note, show, show_json, show_table
+from fedtrail.errors import InputError
+
+app = typer.Typer()
+_PANEL = "Run a consortium"
+
+SwarmListen = Annotated[
+    str | None,
+    typer.Option(metavar="IP", help="Where other members' nodes reach Kubo; at first, loopback."),
+]
+SwarmPort = Annotated[int | None, typer.Option(help="The port for other members' nodes.")]
+
+
+@app.command(rich_help_panel=_PANEL)
+def up(
+    join: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Join this deployment; start no chain.")
+    ] = None,
+    rpc: Annotated[
+        str | None, typer.Option(metavar="URL", help="With --join: your own node of its chain.")
+    ] = None,
+    swarm_listen: SwarmListen = None,
+    swarm_port: SwarmPort = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a durable chain and Kubo on loopback. The first time, also make a key and deploy."""
+    from fedtrail.consortium import local
+    from fedtrail.home import Home
+    from fedtrail.protocol.eip712 import address_text
+
+    if rpc and not join:
+        raise InputError("--rpc goes with --join. To deploy to a node, use `fedtrail deploy`.")
+    home = Home.default()
+    running = local.up(home, join=join, rpc=rpc, swarm_listen=swarm_listen, swarm_port=swarm_port)
+    facts = {
+        "rpc": running.deployment.rpc,
+        "ipfs": running.kubo.url,
+        "pids": [node.pid for node in (running.chain, running.kubo) if node],
+        "address": address_text(home.address() or bytes(20)),
+        "deployment": str(home.deployment_file),
+    }
+    show_json(facts) if as_json else show("\n".join(f"{k:<12}{v}" for k, v in facts.items()))
+
+
+@app.command(rich_help_panel=_PANEL)
+def down() -> None:
+    """Stop this home's chain and Kubo. Their data stays."""
+    from fedtrail.home import Home
+    from fedtrail.services import durable
+
+    note("Stopped." if durable.stop(Home.default().services) else "Nothing was running.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def doctor(as_json: AsJson = False) -> None:
+    """Check the programs, services, key, membership and funds, and say what to do."""
+    from fedtrail.consortium.doctor import examine
+    from fedtrail.home import Home
+
+    checks = list(examine(Home.default()))
+    if as_json:
+        show_json(list(map(asdict, checks)))
+    else:
+        show_table(
+            ("check", "state", ""), ((c.name, "ok" if c.ok else "FAULT", c.detail) for c in checks)
+        )
+    raise typer.Exit(int(not all(check.ok for check in checks)))
+
+
+@app.command(rich_help_panel=_PANEL)
+def deploy(
+    url: Annotated[str, typer.Argument(help="An EVM node's JSON-RPC address.")],
+    out: Annotated[Path | None, typer.Option(help="Also write the deployment file here.")] = None,
+    name: Annotated[str, typer.Option(help="The operator's name.")] = "operator",
+    confirmations: Annotated[
+        int | None,
+        typer.Option(min=0, help="Blocks to wait after a record; 2, or 0 on a development chain."),
+    ] = None,
+) -> None:
+    """Deploy the contracts, with this home's key as the operator's. Safe to run twice."""
+    from fedtrail.chain.deployment import Deployment
+    from fedtrail.consortium import local
+    from fedtrail.home import Home
+
+    home = Home.default()
+    if out and out.exists() and not (home.joined and Deployment.load(out) == home.deployment()):
+        raise InputError(f"{out} already exists, and is not this home's deployment. Name another.")
+    deployment = local.deploy(home, url, confirmations=confirmations, name=name)
+    if out:
+        deployment.save(out)
+    note("Give this file to new members. It holds the swarm's key and the node's address:")
+    show(str(out or home.deployment_file))
+
+
+@app.command(rich_help_panel=_PANEL)
+def serve(
+    service: Annotated[Literal["chain", "ipfs"], typer.Argument(help="chain or ipfs.")],
+    port: Annotated[int, typer.Option(help="The RPC's port.")],
+    host: Annotated[str, typer.Option(metavar="IP", help="The RPC's address.")] = "127.0.0.1",
+) -> None:
+    """Run the chain or Kubo in the foreground, for a container. Kubo takes FEDTRAIL_IPFS_TOKEN."""
+    from fedtrail.home import Home
+    from fedtrail.services import durable
+
+    folder = Home.default().services
+    if service == "chain":
+        durable.serve_chain(folder, host, port)
+    durable.serve_kubo(folder, host, port, token=os.environ.get("FEDTRAIL_IPFS_TOKEN"))

@@ -1,0 +1,1 @@
+"""Running a real consortium from a home folder: services, membership, terms and roles."""

@@ -1,0 +1,117 @@
+"""Bringing a home up: its key, its services and its deployment. Each step is safe to repeat."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
+
+from fedtrail.chain.client import Chain
+from fedtrail.chain.deployment import Deployment
+from fedtrail.errors import InputError
+from fedtrail.home import Home
+from fedtrail.protocol.eip712 import address_text
+from fedtrail.protocol.keys import Key
+from fedtrail.protocol.members import Role
+from fedtrail.services import durable
+from fedtrail.services.chain import ChainNode
+from fedtrail.services.kubo import KuboNode
+from fedtrail.services.processes import locked
+from fedtrail.web import host_of
+
+_LOCK_SECONDS = 900.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Running:
+    """What `up` leaves running. A home that joined another's deployment has no chain."""
+
+    deployment: Deployment
+    chain: ChainNode | None
+    kubo: KuboNode
+
+
+def up(
+    home: Home,
+    *,
+    join: Path | None = None,
+    rpc: str | None = None,
+    swarm_listen: str | None = None,
+    swarm_port: int | None = None,
+) -> Running:
+    """Start the home's Kubo node and, unless it joins a deployment, its own chain."""
+    with _alone(home):
+        if join:
+            join_deployment(home, join, rpc)
+        ensure_key(home)
+        chain = None
+        if (before := durable.known_chain(home.services)) or not home.joined:
+            chain = durable.start_chain(home.services)
+            if before and home.joined and home.deployment().rpc == before.url != chain.url:
+                structs.replace(home.deployment(), rpc=chain.url).save(home.deployment_file)
+            _deploy(home, chain.url, None, "operator")
+        deployment = home.deployment()
+        kubo = durable.start_kubo(home.services, deployment.swarm_key, swarm_listen, swarm_port)
+        return Running(deployment, chain, kubo)
+
+
+def deploy(
+    home: Home, url: str, *, confirmations: int | None = None, name: str = "operator"
+) -> Deployment:
+    """Deploy to any EVM node, with this home's key as the operator's."""
+    with _alone(home):
+        if home.joined and (joined := home.deployment().rpc).rstrip("/") != url.rstrip("/"):
+            raise InputError(
+                f"{home.folder} already belongs to a deployment at {host_of(joined)}. "
+                "Set FEDTRAIL_HOME to a new folder for another."
+            )
+        ensure_key(home)
+        return _deploy(home, url, confirmations, name)
+
+
+def join_deployment(home: Home, path: Path, rpc: str | None = None) -> None:
+    """Take a copy of a deployment file. `rpc` names the member's own node of the same chain."""
+    deployment = Deployment.load(path)
+    if home.joined and home.deployment().domain != deployment.domain:
+        raise InputError(
+            f"{home.folder} already belongs to another deployment. "
+            "Set FEDTRAIL_HOME to a new folder for this one."
+        )
+    deployment = structs.replace(deployment, rpc=rpc or deployment.rpc)
+    with closing(Chain(deployment)) as chain:
+        chain.sync()  # Keep nothing that does not work.
+    home.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    deployment.save(home.deployment_file)
+
+
+def ensure_key(home: Home) -> None:
+    """Make the home's key if it has none."""
+    if not home.key_files():
+        path = home.add_key(key := Key.generate(), first=True)
+        log.info("Made the key %s in %s. Back it up.", address_text(key.public.address), path)
+
+
+def _deploy(home: Home, url: str, confirmations: int | None, name: str) -> Deployment:
+    if not home.joined:
+        from fedtrail.chain.deploy import deploy_contracts
+
+        deployment = deploy_contracts(url, home.keys()[0], confirmations)
+        structs.replace(deployment, swarm_key=durable.new_swarm_key()).save(home.deployment_file)
+        log.info("Deployed the contracts; the registry is at %s.", deployment.registry)
+    with home.chain() as chain:
+        if not chain.ledger.entries:
+            from fedtrail.chain.deploy import found
+
+            found(chain, home.keys()[0], name, Role(sum(Role)))
+        return chain.deployment
+
+
+@contextmanager
+def _alone(home: Home) -> Iterator[None]:
+    home.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with locked(home.folder / "setup.lock", f"setting up {home.folder}", _LOCK_SECONDS):
+        yield

@@ -1,0 +1,76 @@
+"""A member's request to be admitted, and the rotation of its key."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from fedtrail.errors import InputError
+from fedtrail.files import read_small, write_file
+from fedtrail.home import Home
+from fedtrail.protocol.eip712 import Domain
+from fedtrail.protocol.keys import CERTIFIED_BYTES, Key, PublicKeys
+from fedtrail.protocol.members import Member, Role, admission
+from fedtrail.protocol.violations import ROLE_NAMES, Violation
+from fedtrail.roles import operator
+from fedtrail.roles.actor import Actor
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
+    """Public keys that vouch for each other, with the name and roles that their owner asks for."""
+
+    format: Literal[1]
+    name: str
+    roles: list[str]
+    keys: bytes
+
+
+def parse_roles(names: list[str]) -> Role:
+    """The roles with these names."""
+    bits, roles = {name: bit for bit, name in ROLE_NAMES.items()}, Role(0)
+    for name in (part.strip() for text in names for part in text.split(",")):
+        if (spelled := name.lower().replace("_", "-")) not in bits:
+            raise InputError(f"There is no role {name!r}. The roles are {', '.join(bits)}.")
+        roles |= Role(bits[spelled])
+    return roles
+
+
+def write_request(path: Path, domain: Domain, key: Key, name: str, roles: Role) -> None:
+    """Write the file that goes to the operator. It holds nothing private."""
+    admission(certified := key.certified(domain), roles, name)  # Refuses a bad name now.
+    request = Request(format=1, name=name, roles=roles.labels, keys=certified)
+    content = msgspec.json.format(msgspec.json.encode(request)) + b"\n"
+    if not (path.is_file() and read_small(path) == content.decode()):
+        write_file(path, content, overwrite=False)
+
+
+def admit_request(actor: Actor, path: Path, name: str | None, roles: Role | None) -> Member:
+    """Admit the member that a request describes, unless it has been admitted."""
+    try:
+        request = msgspec.json.decode(read_small(path), type=Request)
+        if len(request.keys) != CERTIFIED_BYTES:
+            raise ValueError("its keys are cut short")
+        keys = PublicKeys.verified(actor.ledger.domain, request.keys)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is not from `fedtrail member request` ({error}).") from None
+    except Violation:
+        raise InputError(
+            f"{path} was altered, or made for another deployment. Ask for a new one."
+        ) from None
+    known = actor.ledger.members.by_address.get(keys.address)
+    if known and known.revoked_at is None:
+        return known
+    roles = parse_roles(request.roles) if roles is None else roles
+    return operator.admit(actor, request.keys, roles, name or request.name)
+
+
+def rotate_key(home: Home, actor: Actor) -> tuple[Key, bool]:
+    """Replace the member's key, keeping the old one. Also returns whether the new one has ether.
+
+    The new key is on disk before it is on the record, and an interrupted rotation is resumed.
+    """
+    newest = actor.keys[0]
+    if newest.public.address in actor.ledger.members.by_address or len(actor.keys) == 1:
+        _ = actor.key  # Only a member can rotate.
+        home.add_key(newest := Key.generate(), first=False)
+    return newest, operator.rotate(actor, newest)

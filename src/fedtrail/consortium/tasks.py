@@ -1,0 +1,86 @@
+"""Opening a task from a terms file, and taking its result."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from fedtrail.audit.subjects import find_parent
+from fedtrail.consortium.terms_file import read_terms
+from fedtrail.errors import FedtrailError, InputError
+from fedtrail.exchange.pulling import checked_content, require_trusted
+from fedtrail.files import write_file
+from fedtrail.jobs.code import BUILT_IN, code_for
+from fedtrail.protocol import tensors
+from fedtrail.protocol.reader import MAX_MODEL_BYTES
+from fedtrail.protocol.records import Kind
+from fedtrail.protocol.tasks import Task
+from fedtrail.protocol.tensors import Tensors
+from fedtrail.roles.actor import Actor
+from fedtrail.roles.issuer import open_task
+from fedtrail.roles.participant import Participant
+from fedtrail.trajectories.options import ReadOptions
+
+
+def open_from_file(
+    actor: Actor,
+    path: Path,
+    *,
+    code: str | None = None,
+    data: Path | None = None,
+    start: str | None = None,
+    options: ReadOptions | None = None,
+) -> Task:
+    """Open a task. Its first model is `start` (a file, `task:N` or a release), or a new one."""
+    terms = read_terms(path, actor.ledger.members)
+    policy = terms.policy
+    first, parents = (None, ()) if start is None else _starting_model(actor, start)
+    if first is None or code or policy.job in BUILT_IN:
+        own = code_for(policy.job, code, options)
+        policy = structs.replace(policy, settings=own.plan(data, policy.settings))
+        terms = replace(terms, clustering=own.clusters)
+        first = own.first_model(policy.settings, policy.seed) if first is None else first
+    return open_task(actor, replace(terms, policy=structs.replace(policy, parents=parents)), first)
+
+
+def _starting_model(actor: Actor, start: str) -> tuple[Tensors, tuple[int, ...]]:
+    if Path(start).is_file():
+        content, parents = Path(start).read_bytes(), tuple[int, ...]()
+    else:
+        record = find_parent(actor.ledger, start)
+        if record.kind is not Kind.PUBLISH:
+            return actor.reader.tensors(record), (record.index,)
+        release, parents = actor.ledger.releases.by_index[record.index], (record.index,)
+        require_trusted(actor.ledger, release, actor.ledger.signer(record))
+        if record.size > MAX_MODEL_BYTES:
+            raise InputError(f"{start} is over 16 GiB, too large to be a task's model.")
+        content = b"".join(checked_content(actor.reader, release))
+    try:
+        return tensors.parse(content), parents
+    except InputError as error:
+        raise InputError(f"{start} is {error}.") from None
+
+
+def write_model(actor: Actor, task: Task, out: Path) -> None:
+    """Write the last global model that was signed off."""
+    if task.model is None:
+        raise FedtrailError(f"Task {task.id} has no model: it is {task.phase.label}.")
+    write_file(out, tensors.dump(actor.reader.tensors(task.model)), overwrite=False)
+
+
+def write_labels(
+    actor: Actor, task: Task, data: Path, out: Path, options: ReadOptions | None = None
+) -> None:
+    """Label a participant's own tracks with a finished clustering task's medoids."""
+    from fedtrail.clustering import labels_table
+    from fedtrail.fl.training import TorchWork
+    from fedtrail.jobs.clustering import job
+    from fedtrail.trajectories.export import check_output, write_csv
+
+    if task.terms.policy.job != "clustering":
+        raise InputError(f"Task {task.id} is not of the clustering job, so it gives no labels.")
+    check_output(out, data)
+    clustering, settings = job(options), task.terms.policy.settings
+    own = clustering.load(data, settings)
+    labels = Participant(actor, TorchWork(clustering, clustering.build(settings), own)).labels(task)
+    write_csv(out, labels_table(own.tracks, labels))

@@ -1,0 +1,79 @@
+"""A task's terms as its issuer writes them, in TOML."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fedtrail.errors import InputError
+from fedtrail.files import read_small
+from fedtrail.protocol.members import Members
+from fedtrail.protocol.terms import Area, Deadlines, Policy, Terms, score_units
+
+_Member = str | int
+_DERIVED = ("format", "area_names", "auditors", "parents", "rules")
+
+
+class _Area(msgspec.Struct, forbid_unknown_fields=True):
+    server: _Member
+    participants: list[_Member]
+
+
+class _Frame(msgspec.Struct, kw_only=True):
+    global_server: _Member
+    areas: dict[str, _Area]
+    auditors: list[_Member] = []
+    target: str | None = None
+    rounds: int = 10
+    theta: float | None = None
+    deadlines: dict[str, int] = {}
+
+
+def read_terms(path: Path, members: Members) -> Terms:
+    """The terms in a file, with members given by name, address or id."""
+    try:
+        given = tomllib.loads(read_small(path))
+        open_ = [name for name in Policy.__struct_fields__ if name not in _DERIVED]
+        _require_known(given, [*_Frame.__struct_fields__, *open_])
+        frame = msgspec.convert(given, _Frame)
+        _require_known(frame.deadlines, list(asdict(Deadlines())))
+        if frame.target is not None:
+            _require_known([frame.target], list(frame.areas))
+        if frame.theta is not None and score_units(frame.theta) is None:
+            raise ValueError("theta must be a finite number")
+        names = sorted(frame.areas, key=lambda name: name != frame.target)
+        fields = {name: given[name] for name in open_ if name in given}
+        fields |= {"area_names": names, "auditors": [members.find(m).id for m in frame.auditors]}
+        if fields.get("job") == "clustering":  # No area's routes count for more than another's.
+            fields.setdefault("across_areas", "mean")
+        if fields.get("bound") is False:  # TOML has no null.
+            fields["bound"] = None
+        policy = msgspec.convert(fields, Policy)
+    except InputError:
+        raise
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise InputError(
+            f"{path} does not hold usable terms: {str(error).replace('$.', '')}."
+        ) from None
+    terms = Terms(
+        global_server=members.find(frame.global_server).id,
+        areas=tuple(
+            Area(members.find(area.server).id, tuple(members.find(m).id for m in area.participants))
+            for area in (frame.areas[name] for name in names)
+        ),
+        rounds=frame.rounds,
+        theta=None if frame.theta is None else score_units(frame.theta),
+        deadlines=Deadlines(**frame.deadlines),
+        policy=policy,
+    )
+    terms.encode()
+    return terms
+
+
+def _require_known(names: Any, known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{name!r} is not one of {', '.join(known)}")

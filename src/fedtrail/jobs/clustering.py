@@ -1,0 +1,107 @@
+"""The clustering job: a federated VAE, then k-medoids on the participants' sealed group means."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+from msgspec import structs
+from numpy.typing import NDArray
+
+from fedtrail.audit import Audit
+from fedtrail.clustering import federated, labels_table
+from fedtrail.fl.job import Job
+from fedtrail.fl.training import with_tensors
+from fedtrail.jobs.trials import Trial, plan_for, split_areas
+from fedtrail.report.clusters import clusters_section
+from fedtrail.simulation.runs import Draft, simulated
+from fedtrail.trajectories import ReadOptions, read
+from fedtrail.trajectories.export import write_csv
+from fedtrail.trajectories.projection import reproject
+from fedtrail.trajectories.tracks import Tracks
+
+Labels = NDArray[np.int64]
+
+
+def job(options: ReadOptions | None = None) -> Job:
+    """The job, reading files with these options."""
+    return Job(
+        build=federated.build,
+        plan=lambda path, settings: federated.plan(read(path, options)) | settings,
+        load=lambda path, settings: federated.prepare(read(path, options), settings),
+        train=federated.train,
+        evaluate=federated.evaluate,
+        summarise=federated.summarise,
+        label=federated.label,
+    )
+
+
+def simulate(areas: Mapping[str, Tracks], trial: Trial, out: Path) -> Audit:
+    """Cluster these areas' tracks into a run folder."""
+    settings = federated.plan(next(iter(areas.values())))
+    settings["timed"] = all(tracks.time is not None for tracks in areas.values())
+    policy = structs.replace(trial.policy, settings=settings, across_areas="mean")
+    trial = replace(trial, policy=policy)
+    data = {
+        name: [federated.prepare(tracks, settings) for tracks in parts]
+        for name, parts in split_areas(areas, trial).items()
+    }
+    owners = [(name, item) for name, items in data.items() for item in items]
+    with simulated(
+        plan_for(job(), data, owners[0][1], trial), out, executor=trial.executor
+    ) as draft:
+        labels = [role.labels(draft.cast.task) for role in draft.cast.participants]
+        write_csv(draft.folder / "clusters.csv", _table(areas, owners, labels))
+        draft.sections = [_section(draft, [item for _, item in owners], np.concatenate(labels))]
+        draft.lead = trial.lead
+    return draft.audit
+
+
+def _table(
+    areas: Mapping[str, Tracks],
+    owners: Sequence[tuple[str, federated.Data]],
+    labels: Sequence[Labels],
+) -> pl.DataFrame:
+    """Every participant's labels, in the order of the files."""
+    table = pl.concat(
+        (
+            labels_table(item.tracks, own).with_columns(area=pl.lit(name))
+            for (name, item), own in zip(owners, labels, strict=True)
+        ),
+        how="diagonal_relaxed",
+    )
+    order = pl.DataFrame(
+        [(name, track) for name, tracks in areas.items() for track in tracks.ids],
+        schema=["area", "track_id"],
+        orient="row",
+    ).with_row_index("order")
+    table = table.join(order, on=["area", "track_id"], how="left", maintain_order="left")
+    table = table.sort("order", maintain_order=True).drop("order")
+    shared = pl.col("area").n_unique().over("track_id") > 1
+    qualified = pl.when(shared).then(pl.format("{}/{}", "area", "track_id")).otherwise("track_id")
+    table = table.with_columns(track_id=qualified)
+    return table if len(areas) > 1 else table.drop("area")
+
+
+def _section(draft: Draft, data: Sequence[federated.Data], labels: Labels) -> Markup:
+    """The clusters, each led by the track whose latent is nearest to its members' mean."""
+    settings = draft.cast.task.terms.policy.settings
+    model = with_tensors(federated.build(settings), draft.model)
+    latents = np.concatenate([federated.encode(model, item.features.smooth) for item in data])
+    leads = np.full(labels.max() + 1, -1)
+    for cluster in np.unique(labels[labels >= 0]):
+        members = np.flatnonzero(labels == cluster)
+        gaps = latents[members] - latents[members].mean(axis=0)
+        leads[cluster] = members[np.square(gaps).sum(axis=1).argmin()]
+    parts = [reproject(item.tracks, data[0].tracks.origin) for item in data]
+    drawn = Tracks(
+        ids=tuple(track for part in parts for track in part.ids),
+        vehicles=tuple(vehicle for part in parts for vehicle in part.vehicles),
+        offsets=np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
+        xy=np.concatenate([part.xy for part in parts]),
+        time=None,
+        origin=parts[0].origin,
+    )
+    return clusters_section(drawn, labels, leads, {})

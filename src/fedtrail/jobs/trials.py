@@ -1,0 +1,56 @@
+"""What the built-in jobs' simulations have in common."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+from fedtrail.errors import InputError
+from fedtrail.fl.job import Job
+from fedtrail.fl.training import TorchWork, seeded, tensors_of
+from fedtrail.protocol.terms import Policy
+from fedtrail.simulation.cast import Cast, Plan
+from fedtrail.trajectories.split import split_by_vehicle
+from fedtrail.trajectories.tracks import Tracks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """How to simulate a job."""
+
+    participants: int  # In each area.
+    rounds: int
+    policy: Policy
+    theta: float | None = None
+    executor: Executor | None = None
+    recast: Callable[[Cast], None] = lambda cast: None
+    lead: str = ""  # The report's first sentence.
+
+
+def split_areas(areas: Mapping[str, Tracks], trial: Trial) -> dict[str, list[Tracks]]:
+    """Each area's tracks, shared out by vehicle among its participants."""
+    parts = {}
+    for name, tracks in areas.items():
+        try:
+            parts[name] = split_by_vehicle(tracks, [1] * trial.participants, trial.policy.seed)
+        except InputError as error:
+            raise InputError(f"Area {name}: {error}") from None
+    return parts
+
+
+def plan_for(job: Job, areas: Mapping[str, Sequence[Any]], scoring: Any, trial: Trial) -> Plan:
+    """The plan of a job. One thread each keeps its result the same on any number of cores."""
+    with seeded(trial.policy.seed % 2**32):
+        model = job.build(trial.policy.settings)
+    return Plan(
+        first_model=tensors_of(model),
+        areas={
+            name: [TorchWork(job, model, d, threads=1) for d in data]
+            for name, data in areas.items()
+        },
+        scoring=TorchWork(job, model, scoring, threads=1),
+        rounds=trial.rounds,
+        theta=trial.theta,
+        clustering=job.summarise is not None,
+        policy=trial.policy,
+    )

@@ -1,0 +1,94 @@
+"""`fedtrail.simulate`: a task for any PyTorch module."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+import torch
+
+from fedtrail.audit import Audit
+from fedtrail.errors import InputError
+from fedtrail.fl.job import Job
+from fedtrail.fl.training import TorchWork, tensors_of, with_tensors
+from fedtrail.protocol.terms import Policy
+from fedtrail.simulation.cast import Plan
+from fedtrail.simulation.runs import audit_run, simulated
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+
+
+@dataclass(frozen=True)
+class Run(Generic[Model]):
+    """A finished simulation."""
+
+    model: Model  # A copy of the module that was given, with the final weights.
+    folder: Path
+    status: str  # `reached` or `exhausted`
+    scores: list[float | None]  # One a round; None without `evaluate`, or if it was void.
+
+    def audit(self, executor: Executor | None = None) -> Audit:
+        """Recompute the run from the bundle in its folder, with no chain or Kubo."""
+        return audit_run(self.folder, executor)
+
+
+def simulate(
+    model: Model,
+    areas: Mapping[str, Sequence[Any]],
+    train: Callable[[Model, Any], object],
+    evaluate: Callable[[Model], float] | None = None,
+    *,
+    rounds: int = 10,
+    delta: float = 0.5,
+    out: str | os.PathLike[str] = "run",
+    processes: bool = False,
+    theta: float | None = None,
+    seed: int = 0,
+    bound: float | None = 2.0,
+    within_areas: Literal["mean", "samples"] = "mean",
+    across_areas: Literal["distance", "mean"] = "distance",
+    executor: Executor | None = None,
+) -> Run[Model]:
+    """Train a copy of `model` as a real task on a throwaway chain and Kubo node.
+
+    `areas` holds each area's data, an item a participant; the first area is the target.
+    `train(model, data)` changes the model in place, and `evaluate(model)` scores each global
+    model; the task stops early once that reaches `theta`. `out` must be new or empty.
+    With `processes`, every role has a process of its own. With an `executor`, such as Dask's,
+    participants train on it. Neither changes a bit of the result.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"The model is a {type(model).__name__}. Give a torch.nn.Module.")
+    if not isinstance(areas, Mapping) or not all(
+        isinstance(a, list | tuple) for a in areas.values()
+    ):
+        raise InputError('Give a list for each area, an item a participant: {"north": [data, …]}.')
+    job = Job(build=lambda settings: model, train=train, evaluate=_ignoring_data(evaluate))
+    plan = Plan(
+        first_model=tensors_of(model),
+        areas={
+            name: [TorchWork(job, model, item) for item in data] for name, data in areas.items()
+        },
+        scoring=TorchWork(job, model, None) if evaluate else None,
+        rounds=rounds,
+        theta=theta,
+        policy=Policy(
+            seed=int(seed),
+            delta=float(delta),
+            bound=None if bound is None else float(bound),
+            within_areas=within_areas,
+            across_areas=across_areas,
+        ),
+    )
+    with simulated(plan, Path(out), processes=processes, executor=executor) as draft:
+        task = draft.cast.task
+    scores = [round_.score for round_ in task.rounds]
+    return Run(with_tensors(model, draft.model), Path(out).resolve(), task.phase.label, scores)
+
+
+def _ignoring_data(
+    evaluate: Callable[[Model], float] | None,
+) -> Callable[[Model, Any], float] | None:
+    return (lambda model, _: evaluate(model)) if evaluate else None
