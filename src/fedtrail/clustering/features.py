@@ -6,16 +6,19 @@ import numpy as np
 from scipy.fft import dct, idct
 
 from fedtrail.clustering.arrays import Floats, Integers
-from fedtrail.clustering.neighbours import route_weights
+from fedtrail.clustering.neighbours import find_neighbours
 from fedtrail.clustering.paths import WAYPOINTS, Paths
 
 FEATURES = 1 + 2 * WAYPOINTS
 
 _PACE = 0.01  # the share of a usual track's length that a pace e times slower counts as
 _STEPS = 20
-_OWN = 0.04  # of a track's own features is kept, so that different tracks stay different
+_OWN = 0.02  # of a track's own features is kept, so that different tracks stay different
 _SPREAD_TRACKS, _SPREAD_NEIGHBOURS = 4000, 4
 _OWN_SPREAD = 0.15  # Smoothing clumps a route, so clumps differ more than their members do.
+_COURSE = (
+    1.5  # for the coefficients that lead from start to end, or a city's clusters are districts
+)
 _FLOOR = 0.002  # of the largest spread, so no direction is stretched over 23 times another
 
 
@@ -26,20 +29,21 @@ class Features:
     own: Floats
     smooth: Floats  # averaged with the tracks on the same route
     spread: Floats  # (FEATURES, FEATURES): how tracks on one route differ
+    commonness: Floats  # the weight that keeps strays from taking a cluster
 
 
 def describe(paths: Paths, centre: Floats, unit: float) -> Features:
     """Features with positions counted from `centre`, in lengths of `unit` metres."""
     coefficients = dct((paths.waypoints - centre) / unit, axis=1, norm="ortho") / np.sqrt(WAYPOINTS)
     own = smooth = coefficients.reshape(len(paths), -1)
-    weights, nearest = route_weights(paths)
+    neighbours = find_neighbours(paths)
     for _ in range(_STEPS):
-        smooth = weights @ smooth
+        smooth = neighbours.likeness @ smooth
     pace = _PACE * paths.pace  # Not averaged: fast and slow traffic may share a lane.
     smooth = np.column_stack([pace, smooth + _OWN * (own - smooth)])
     own = np.column_stack([pace, own])
-    spread = _spread(smooth, nearest) + _OWN_SPREAD * _spread(own, nearest)
-    return Features(own, smooth, spread)
+    spread = _spread(smooth, neighbours.nearest) + _OWN_SPREAD * _spread(own, neighbours.nearest)
+    return Features(own, smooth, spread, neighbours.commonness)
 
 
 def waypoints_of(features: Floats, centre: Floats, unit: float) -> Floats:
@@ -50,12 +54,13 @@ def waypoints_of(features: Floats, centre: Floats, unit: float) -> Floats:
 
 
 def stretch(spread: Floats) -> Floats:
-    """The symmetric map that evens out `spread`; it shrinks no direction."""
+    """The matrix that, multiplied on the right, evens out `spread`."""
     variances, axes = np.linalg.eigh((spread + spread.T) / 2)
     if variances[-1] < 1e-20:
         return np.eye(len(spread))
     shares = variances.clip(0) / variances[-1]
     matrix: Floats = axes * np.sqrt((1 + _FLOOR) / (shares + _FLOOR)) @ axes.T
+    matrix[:, 3:5] *= _COURSE
     return matrix
 
 

@@ -93,23 +93,24 @@ class Model(nn.Module):
         if not all(np.abs(b).max() < 1e100 for b in (mean, moment, spread)):
             raise InputError("The clustering model's statistics are damaged. Train it again.")
         matrix = stretch(spread)
-        variance = np.trace(matrix @ (moment - np.outer(mean, mean)) @ matrix) / LATENTS
+        variance = np.trace(matrix.T @ (moment - np.outer(mean, mean)) @ matrix) / LATENTS
         return mean.copy(), matrix / math.sqrt(variance) if variance > 1e-12 else matrix
 
     def encoder(self) -> nn.Sequential:
         """A float64 copy, from rows of features to latents, with the scaling as its first layer."""
         mean, matrix = self.scaling()
-        first = nn.utils.skip_init(nn.Linear, FEATURES, FEATURES, dtype=torch.float64)
-        first.weight.data, first.bias.data = torch.tensor(matrix.T), torch.tensor(-mean @ matrix)
+        first = nn.Linear(FEATURES, FEATURES, device="meta")  # Draws no random numbers.
+        first.weight = nn.Parameter(torch.tensor(matrix.T.copy()))
+        first.bias = nn.Parameter(torch.tensor(-mean @ matrix))
         return nn.Sequential(first, copy.deepcopy(self.vae).cpu().double()).requires_grad_(False)
 
 
 def plan(tracks: Tracks) -> dict[str, Any]:
     """Settings for the public terms. They place the area no closer than 4 km or 8 track lengths."""
-    origin = None if tracks.origin is None else tuple(float(round(v)) for v in tracks.origin)
+    origin = tracks.origin and (float(round(tracks.origin[0])), float(round(tracks.origin[1])))
     unit, centre = _DEFAULT_UNIT, [0.0, 0.0]
     if len(set(tracks.vehicles)) >= MIN_GROUP:
-        paths = trace(into_trips(reproject(tracks, origin)))  # type: ignore[arg-type]
+        paths = trace(into_trips(reproject(tracks, origin)))
         unit = 2.0 ** round(math.log2(paths.usual_length))
         grid = max(8 * unit, _LEAST_GRID)
         centre = [grid * round(v / grid) for v in np.median(paths.waypoints, axis=(0, 1))]
@@ -171,6 +172,7 @@ def train(model: Model, data: Data) -> None:
 def evaluate(model: Model, data: Data) -> float:
     """The share of the scaled features' variance that the decoder rebuilds, from 0 to 1."""
     scale, vae = model.encoder()
+    assert isinstance(vae, network.Network)
     inputs = scale(torch.tensor(data.features.smooth))
     error = (vae.decode(vae(inputs)) - inputs).square().sum()
     share = float(1 - error / (inputs - inputs.mean(0)).square().sum())
@@ -185,12 +187,14 @@ def summarise(
         raise InputError(f"A group cannot have {min_group} vehicles. Ask for 1 or more.")
     turn, latents = rotation(secret, LATENTS), encode(model, data.features.smooth)
     groups = form_groups(latents, data.vehicles, min_group)
-    if groups[0] < 0:
+    kept = groups >= 0
+    if not kept.any():
         return np.zeros((0, LATENTS), np.int16), np.zeros(0, np.int64)
     if min_group > 1:
         # Smoothing mixes tracks unevenly, which could let one vehicle dominate a mean.
-        latents = encode(model, group_means(data.features.own, data.vehicles, groups))
-    means, sizes = quantise(latents @ turn, _REACH), np.bincount(groups).clip(max=MAX_WEIGHT)
+        own = data.features.own[kept]
+        latents = encode(model, group_means(own, data.vehicles[kept], groups[kept]))
+    means, sizes = quantise(latents @ turn, _REACH), np.bincount(groups[kept]).clip(max=MAX_WEIGHT)
     order = np.lexsort(means.T)  # The order of the file must not show through.
     return means[order], sizes[order]
 

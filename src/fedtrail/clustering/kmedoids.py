@@ -133,7 +133,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         centres = self.cluster_centers_.astype(np.float64)
         middle = np.median(centres, axis=0)
         labels, near = np.empty(len(rows), np.int64), np.empty(len(rows))
-        for block in blocks(*rows.shape, values=1 << 16):
+        for block in blocks(len(rows), rows.shape[1], 1 << 16):
             part = rows[block] - middle
             best, rough = search.assign(part, centres - middle)
             # A matrix product loses distances that are tiny beside the points' own lengths.
@@ -165,7 +165,7 @@ def _distinct(rows: Floats, weights: Floats, usable: Integers) -> tuple[Integers
     """One index and the total weight of each distinct row, in the order of their hashes."""
     odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
     hashes = np.empty(len(rows), np.uint64)
-    for block in blocks(*rows.shape, values=1 << 15):
+    for block in blocks(len(rows), rows.shape[1], 1 << 15):
         bits = np.add(rows[block], 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0.
         bits ^= bits >> 31
         hashes[block] = np.einsum("ij,j->i", bits, odd)
@@ -184,6 +184,6 @@ def _centred(rows: Floats, chosen: Integers, precision: type[np.floating]) -> Fl
     middle = np.median(rows[chosen[:31]], axis=0).astype(np.float64)
     size = max(rows.max() - middle.min(), middle.max() - rows.min())
     points = np.empty((len(chosen), rows.shape[1]), precision)
-    for block in blocks(*points.shape, values=1 << 15):
+    for block in blocks(len(points), points.shape[1], 1 << 15):
         np.divide(rows[chosen[block]] - middle, size, out=points[block])
     return points

@@ -5,6 +5,8 @@ direction of travel counts in full, and a gap along it hardly at all, until it n
 length. Every constant is a share of the track's own length: no unit, scale or heading matters.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
@@ -17,11 +19,21 @@ _ALONG = 0.0003  # the least weight of a squared gap along the route
 _PACE = 0.012  # the gap that a pace e times slower counts as
 _HEADING = 0.03  # the gap that a heading one radian off counts as
 _REACH = 0.035  # Tracks much further apart than this do not share a route.
+_ALONE, _STRAY = 0.15, 0.2  # A track this far from its second-nearest is nearly a stray.
 _WIDTH = 1.5  # of the kernel, in distances to the second-nearest track
 
 
-def route_weights(paths: Paths) -> tuple[sparse.csr_array, Integers]:
-    """How much each track resembles the others, in rows that sum to 1; and its nearest ones."""
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """A row a track."""
+
+    nearest: Integers  # other tracks, the nearest first
+    likeness: sparse.csr_array  # to itself and to those; a row sums to 1
+    commonness: Floats  # 1 on a route that others take, down to 0.2 for a stray
+
+
+def find_neighbours(paths: Paths) -> Neighbours:
+    """The tracks that go most nearly the same way as each."""
     count = len(paths)
     references = np.sort(np.random.default_rng(0).permutation(count)[:_REFERENCES])
     others, squares = _nearest(paths, references)
@@ -33,7 +45,8 @@ def route_weights(paths: Paths) -> tuple[sparse.csr_array, Integers]:
     columns = np.column_stack([np.arange(count), others])
     starts = columns.shape[1] * np.arange(count + 1)
     matrix = sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(count, count))
-    return matrix, others
+    company = np.exp(-second / ((_ALONE * paths.length) ** 2 + floor))
+    return Neighbours(others, matrix, _STRAY + (1 - _STRAY) * company)
 
 
 def _nearest(paths: Paths, references: Integers) -> tuple[Integers, Floats]:

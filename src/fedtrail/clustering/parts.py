@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from scipy.sparse.linalg import ArpackError
 
 from fedtrail.clustering.arrays import Floats, Integers
 from fedtrail.clustering.kmedoids import KMedoids
@@ -45,17 +45,31 @@ def reduce(features: Floats, method: Method, seed: int) -> Floats:
     return latents
 
 
-def partition(latents: Floats, k: int, method: Method, seed: int) -> Integers:
-    """A cluster for each row of `latents`. Some clusterers may leave a cluster empty."""
+def partition(
+    latents: Floats, k: int, method: Method, seed: int, weights: Floats | None = None
+) -> Integers:
+    """A cluster for each row of `latents`; some may stay empty. Only k-medoids uses `weights`."""
     if k == 1:
         return np.zeros(len(latents), np.int64)
     if k == len(latents):
         return np.arange(k)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The caller counts the clusters.
-        return np.asarray(
-            _CLUSTERERS[method.clusterer](latents, k, method.restarts, seed), np.int64
-        )
+    if method.clusterer in ("kmedoids", "alternating"):
+        model = KMedoids(k, n_init=method.restarts, random_state=seed)
+        if method.clusterer == "alternating":
+            model.set_params(method="alternate", max_iter=_PAPER_ITERATIONS)
+        return model.fit(latents, sample_weight=weights).labels_
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # The caller counts the clusters.
+            labels = _LIBRARY_CLUSTERERS[method.clusterer](latents, k, method.restarts, seed)
+    except InputError:
+        raise
+    except (ValueError, ArpackError) as error:
+        raise InputError(
+            f"The clusterer {method.clusterer} cannot make {k} clusters of these "
+            f"{len(latents):,} tracks ({error}). Choose another."
+        ) from error
+    return np.asarray(labels, np.int64)
 
 
 def _autoencoder(method: Method, seed: int) -> Any:
@@ -65,16 +79,6 @@ def _autoencoder(method: Method, seed: int) -> Any:
     recipe, epochs = (PAPER, _PAPER_EPOCHS) if method.preset == "paper" else (Recipe(), None)
     beta = recipe.beta if method.reducer == "vae" else 0.0
     return VAE(method.latents, beta=beta, epochs=epochs, recipe=recipe, random_state=seed)
-
-
-def _kmedoids(latents: Floats, k: int, restarts: int, seed: int) -> Any:
-    return KMedoids(k, n_init=restarts, random_state=seed).fit_predict(latents)
-
-
-def _alternating(latents: Floats, k: int, restarts: int, seed: int) -> Any:
-    return KMedoids(
-        k, method="alternate", n_init=restarts, max_iter=_PAPER_ITERATIONS, random_state=seed
-    ).fit_predict(latents)
 
 
 def _kmeans(latents: Floats, k: int, restarts: int, seed: int) -> Any:
@@ -104,7 +108,6 @@ def _spectral(latents: Floats, k: int, restarts: int, seed: int) -> Any:
         n_init=restarts,
         random_state=seed,
     )
-    warnings.filterwarnings("ignore", "Graph is not fully connected")  # Distinct routes are not.
     return model.fit_predict(latents)
 
 
@@ -143,9 +146,7 @@ def _fuzzy(latents: Floats, k: int, restarts: int, seed: int) -> Any:
     return memberships.argmax(axis=0)
 
 
-_CLUSTERERS: dict[str, Callable[[Floats, int, int, int], Any]] = {
-    "kmedoids": _kmedoids,
-    "alternating": _alternating,
+_LIBRARY_CLUSTERERS: dict[str, Callable[[Floats, int, int, int], Any]] = {
     "kmeans": _kmeans,
     "minibatch-kmeans": _minibatch_kmeans,
     "spectral": _spectral,

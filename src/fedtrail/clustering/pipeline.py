@@ -56,28 +56,28 @@ def cluster(
             f"K is {k}, but only {len(first):,} of the {len(tracks):,} tracks are different. "
             f"Choose a K of at most {len(first):,}."
         )
-    # Rounding must not part two copies of one track.
-    latents = reduce(features_for(tracks, paths, preset), method, seed)[first[copies]]
+    features, weights = features_for(tracks, paths, preset)
+    latents = reduce(features, method, seed)[first[copies]]  # Rounding must not part two copies.
     if k is None:
-        k = _choose_k(latents, copies, method, seed, executor)
+        k = _choose_k(latents, weights, copies, method, seed, executor)
         log.info("Chose K = %d.", k)
-    labels = _by_size(copies if k == len(first) else partition(latents, k, method, seed))
+    labels = _by_size(copies if k == len(first) else partition(latents, k, method, seed, weights))
     if labels.max() + 1 < k:
         log.warning("Only %d of the %d clusters hold a track.", labels.max() + 1, k)
     return assess(tracks, labels, paths)
 
 
-def features_for(tracks: Tracks, paths: Paths, preset: Preset) -> Floats:
-    """The reducer's input under a preset, a row a track."""
+def features_for(tracks: Tracks, paths: Paths, preset: Preset) -> tuple[Floats, Floats]:
+    """The reducer's input under a preset, a row a track, and each track's weight."""
     if preset == "default":
         features = describe(paths, np.median(paths.waypoints, axis=(0, 1)), paths.usual_length)
-        return features.smooth @ stretch(features.spread)
+        return features.smooth @ stretch(features.spread), features.commonness
     if len(tracks) > MAX_MATRIX:
         raise InputError(
             f"The paper's preset takes at most {MAX_MATRIX:,} tracks, and there are "
             f"{len(tracks):,}. Use the default preset, or a part of the file."
         )
-    return by_time(tracks, _PAPER_POINTS).reshape(len(tracks), -1)
+    return by_time(tracks, _PAPER_POINTS).reshape(len(tracks), -1), np.ones(len(tracks))
 
 
 def _distinct(paths: Paths) -> tuple[Integers, Integers]:
@@ -88,7 +88,12 @@ def _distinct(paths: Paths) -> tuple[Integers, Integers]:
 
 
 def _choose_k(
-    latents: Floats, copies: Integers, method: Method, seed: int, executor: Executor | None
+    latents: Floats,
+    weights: Floats,
+    copies: Integers,
+    method: Method,
+    seed: int,
+    executor: Executor | None,
 ) -> int:
     sample = np.random.default_rng(seed).permutation(len(latents))[:_SWEEP_SAMPLE]
     most = min(len(np.unique(copies[sample])), len(sample) - 1)
@@ -96,7 +101,8 @@ def _choose_k(
     if not ks:
         return 1
     quick = method if method.preset == "paper" else replace(method, restarts=1)
-    return best_k(sweep(latents[sample], ks, method=quick, seed=seed, executor=executor))
+    latents, weights = latents[sample], weights[sample]
+    return best_k(sweep(latents, ks, method=quick, weights=weights, seed=seed, executor=executor))
 
 
 def _by_size(labels: Integers) -> Integers:

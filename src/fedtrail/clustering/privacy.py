@@ -14,14 +14,16 @@ from fedtrail.errors import InputError
 
 MIN_GROUP = 5
 
+_FAR = 3  # times the median distance of a group's tracks from its middle
 _LONGEST = 32_000  # int16 steps; no rotation can then take a value out of range
 
 
 def form_groups(latents: Floats, vehicles: Integers, min_group: int) -> Integers:
-    """A group for each track, of at least `min_group` distinct vehicles; -1 if there are too few.
+    """A group for each track, of at least `min_group` distinct vehicles; -1 for none.
 
     Every group that is too small joins its nearest one, until none is. So a route with enough
-    vehicles of its own is never cut up to fill other groups.
+    vehicles of its own is never cut up to fill other groups. A track that is far from the rest of
+    its group is then left out, where the group can spare it: it would only shift the mean.
     """
     if len(np.unique(vehicles)) < min_group:
         return np.full(len(latents), -1)
@@ -32,7 +34,7 @@ def form_groups(latents: Floats, vehicles: Integers, min_group: int) -> Integers
         count = groups.max() + 1
         small = np.flatnonzero(np.bincount(_members(groups, vehicles)[0]) < min_group)
         if len(small) == 0:
-            return groups.astype(np.int64)
+            return _trimmed(latents, vehicles, groups.astype(np.int64), min_group)
         centres = _means(latents, groups)
         found = KDTree(centres).query(centres[small], k=2, eps=0.2)[1]
         nearest = np.where(found[:, 0] == small, found[:, 1], found[:, 0])
@@ -62,6 +64,17 @@ def quantise(latents: Floats, reach: float) -> NDArray[np.int16]:
     lengths = np.linalg.norm(latents, axis=1, keepdims=True)
     steps: NDArray[np.int16] = np.rint(latents * _LONGEST / lengths.clip(reach)).astype(np.int16)
     return steps
+
+
+def _trimmed(latents: Floats, vehicles: Integers, groups: Integers, min_group: int) -> Integers:
+    trimmed = groups.copy()
+    for tracks in np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]):
+        gaps = np.linalg.norm(latents[tracks] - np.median(latents[tracks], axis=0), axis=1)
+        order = gaps.argsort()
+        firsts = np.sort(np.unique(vehicles[tracks[order]], return_index=True)[1])
+        needed = gaps[order[firsts[min_group - 1]]]
+        trimmed[tracks[gaps > max(needed, _FAR * np.median(gaps))]] = -1
+    return trimmed
 
 
 def _members(groups: Integers, vehicles: Integers) -> tuple[Integers, Integers]:

@@ -49,12 +49,14 @@ class Clustering:
 
 def assess(tracks: Tracks, labels: ArrayLike, paths: Paths | None = None) -> Clustering:
     """The representatives and indices of any labels from 0 up, such as a federated task's."""
-    clusters, points = np.asarray(labels, np.int64), (paths or trace(tracks)).flat
-    representatives = np.full(clusters.max() + 1, -1)
+    clusters, paths = np.asarray(labels, np.int64), paths or trace(tracks)
+    points, representatives = paths.flat, np.full(clusters.max() + 1, -1)
     for cluster in np.unique(clusters):
         members = np.flatnonzero(clusters == cluster)
         gaps = np.linalg.norm(points[members] - np.median(points[members], axis=0), axis=1)
-        representatives[cluster] = members[gaps.argmin()]
+        # Where tracks run all ways, the most central one is a vehicle that hardly moved.
+        short = paths.length[members] < 0.8 * np.median(paths.length[members])
+        representatives[cluster] = members[np.where(short, np.inf, gaps).argmin()]
     return Clustering(tracks, clusters, representatives, score(points, [clusters])[0])
 
 

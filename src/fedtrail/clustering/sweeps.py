@@ -36,6 +36,7 @@ def sweep(
     ks: Iterable[int] = PAPER_KS,
     *,
     method: Method = _ONE_RUN,
+    weights: Floats | None = None,
     space: Floats | None = None,
     seed: int = 0,
     executor: Executor | None = None,
@@ -47,7 +48,7 @@ def sweep(
     points, counts = check_array(latents, dtype=[np.float64, np.float32]), list(ks)
     if not counts or not 1 <= min(counts) <= max(counts) <= len(points):
         raise InputError(f"Give one or more values of K from 1 to {len(points):,}, not {counts}.")
-    one = partial(partition, points, method=method, seed=seed)
+    one = partial(partition, points, method=method, seed=seed, weights=weights)
     labelings = list(executor.map(one, counts) if executor else map(one, counts))
     scores = score(points if space is None else space, labelings)
     return [Trial(*trial) for trial in zip(counts, labelings, scores, strict=True)]

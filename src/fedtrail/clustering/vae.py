@@ -59,7 +59,7 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         elif rows.min() < 0 or rows.max() > 1:
             raise InputError("A cross-entropy recipe needs values from 0 to 1. Scale them first.")
         inputs = torch.cat([self._scaled(rows[block]) for block in blocks(*rows.shape)])
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(
                 check_random_state(self.random_state).randint(2**31)
             )

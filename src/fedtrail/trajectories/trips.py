@@ -29,7 +29,7 @@ def into_trips(tracks: Tracks, split: bool | None = None) -> Tracks:
         raise InputError("Splitting into trips needs times. Name the column with --time-column.")
     if tracks.time is None or not (_are_days(tracks, tracks.time) if split is None else split):
         return tracks
-    places = tracks.xy[:, 0] + 1j * tracks.xy[:, 1]
+    places = _places(tracks.xy)
     mark = "#"
     while any(mark in name for name in tracks.ids):
         mark += "#"
@@ -56,6 +56,10 @@ def into_trips(tracks: Tracks, split: bool | None = None) -> Tracks:
     )
 
 
+def _places(xy: NDArray[np.float64]) -> NDArray[np.complex128]:
+    return np.ascontiguousarray(xy, np.float64).view(np.complex128)[:, 0]
+
+
 def _are_days(tracks: Tracks, time: NDArray[np.float64]) -> bool:
     """Whether most tracks last hours and double back. A long voyage does only the first."""
     first, last = tracks.offsets[:-1], tracks.offsets[1:] - 1
@@ -65,7 +69,7 @@ def _are_days(tracks: Tracks, time: NDArray[np.float64]) -> bool:
         return False
     sample = long[:: max(1, len(long) // 200)]
     spans = [tracks.span(track) for track in sample]
-    days = [_doubles_back(tracks.xy[span] @ [1, 1j]) for span in spans]
+    days = [_doubles_back(_places(tracks.xy[span])) for span in spans]
     return bool(2 * points[sample][days].sum() > points[sample].sum())
 
 
