@@ -32,8 +32,7 @@ def page(title: str, *sections: Markup, lead: str = "", private: bool) -> str:
     """A whole page. `private` adds the notice that it draws its owner's tracks."""
     style = files("fedtrail.report").joinpath("templates/style.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return render(
-        "page.html",
+    return _TEMPLATES.get_template("page.html").render(
         title=title,
         lead=lead,
         private=private,

@@ -45,6 +45,8 @@ def parse_dates(text: pl.Series, options: ReadOptions) -> Dates:
     if options.time_format:
         return _by_pattern(text, options.time_format)
     sample = text.head(100).drop_nulls()
+    if sample.str.contains(r"^\s|\s$").any():
+        text, sample = text.str.strip_chars(), sample.str.strip_chars()
     if not len(sample) or not (iso := _ISO.fullmatch(sample[0])):
         return _spelled(text, options)
     # With the first cell's zone as literal text, polars takes its fastest way.

@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.f"
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
-# Signs and digits alone, such as -7 or -7-2, can call nothing.
-_HARMLESS = r"^[+\-][0-9.\-]*([0-9][eE][+\-]?[0-9]+)?$"
+# Signs and digits alone, such as -7 or its namesake -7#2, can call nothing.
+_HARMLESS = r"^[+\-][0-9.\-@#/:]*([0-9][eE][+\-]?[0-9]+)?$"
 
 
 def check_output(path: Path, *inputs: Path) -> None:

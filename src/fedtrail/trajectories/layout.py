@@ -16,7 +16,6 @@ from fedtrail.trajectories.table import FILE, NoTracksError, Table
 from fedtrail.trajectories.times import RoundedTimesError, parse_times
 
 _RIVAL_OPTIONS = [{"units", "crs"}, {"time_unit", "frame_rate", "time_format"}]
-_SAME_CLOCK = 60  # Seconds; one column may be another without its seconds.
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def _time(
     if named := _named(table, options, "time_column"):
         tiers = [named] if len(named) == 1 else []
     else:
-        stamped = [name for name in free if _is_stamp(head[name]) and head[name].n_unique() > 1]
+        stamped = [name for name in names.best(free, names.OF_A_FIX) if _is_stamp(head[name])]
         tiers = [*names.matches(free, names.TIME), stamped]
     rounded = None
     unreadable: tuple[str, ...] = ()
@@ -150,14 +149,16 @@ def _time(
 
 def _is_stamp(column: pl.Series) -> bool:
     text = as_text(column.drop_nulls().head(5))
-    return bool(text.str.contains(r"\d:\d\d").all()) and looks_like_dates(text)
+    timed = bool(text.str.contains(r"\d:\d\d").all())
+    return timed and looks_like_dates(text) and column.n_unique() > 1
 
 
 def _finest(readings: dict[tuple[str, ...], pl.Series]) -> tuple[str, ...]:
     finest = max(readings, key=lambda columns: readings[columns].n_unique())
     for columns, seconds in readings.items():
         apart = (seconds - readings[finest]).drop_nulls().to_numpy()
-        if len(apart) and np.ptp(apart) > _SAME_CLOCK:
+        tick = np.diff(np.unique(seconds.drop_nulls())).min(initial=60)  # It may lack the seconds.
+        if len(apart) and np.ptp(apart) > tick + 1:
             raise _rivals([finest[-1], columns[-1]], "time_column")
     return finest
 

@@ -21,12 +21,12 @@ _NOT_A_FIX = "(?!.*(start|end|first|last|origin|dest|pickup|dropoff|stop|home|er
 LONGITUDE = _tiers(
     "longitude|lon|lng|long|longitud|longitudine|langengrad|laengengrad|经度|経度|경도|долгота",
     _NOT_A_FIX
-    + "(.*longitude.*|(gps|gnss|geo|pos|position|location|coords?|raw|wgs84)(lon|lng|long))"
+    + "(.*longitude.*|(gps|gnss|geo|pos|position|location|coords?|raw|wgs84|shapept)(lon|lng|long))"
     "|(lon|lng|long)(wgs84|dd|e7|gps)",
 )
 LATITUDE = _tiers(
     "latitude|lat|latitud|latitudine|breitengrad|纬度|緯度|위도|широта",
-    _NOT_A_FIX + "(.*latitude.*|(gps|gnss|geo|pos|position|location|coords?|raw|wgs84)lat)"
+    _NOT_A_FIX + "(.*latitude.*|(gps|gnss|geo|pos|position|location|coords?|raw|wgs84|shapept)lat)"
     "|lat(wgs84|dd|e7|gps)",
 )
 _PLANE = (
@@ -50,8 +50,11 @@ TIME = _tiers(
     |(seconds|time)elapsed|elapsed(time|seconds)?|(sim|simulation|timestep|rel|relative)time""",
     _NOT_A_FIX + "(?!.*(life|travel|idle|run|wait|total|arriv|depart)).*(timestamp|time)",
 )
+OF_A_FIX = _tiers(_NOT_A_FIX + "(?!eta$).*")  # Not of a whole trip, as `start_time` is.
 DATE = _tiers("(gps|utc|local)?(date|datum|fecha|data|day|日期|дата)")
-FRAME = _tiers(f"frame{_ID}?|timestep|step")
+FRAME = _tiers(
+    f"frame{_ID}?|timestep|step", f"(shapept|point)?seq(uence)?{_ID}?|(point|vertex)(index|order)"
+)
 
 TRACK = _tiers(
     f"track{_ID}|trackingid",

@@ -1,9 +1,10 @@
 """Cells as text and as numbers, however a spreadsheet or a person spelled them."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories import names
 from fedtrail.trajectories.options import DecimalMark
 
 _NOTHING = ["", "nan", "na", "n/a", "#n/a", "null", "none", "nil", "nat", "-", "--", "?", "\\n"]
@@ -42,11 +43,11 @@ def decimal_mark(*columns: pl.Series) -> DecimalMark | None:
     return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
 
 
-def unit_in_cells(column: pl.Series) -> str | None:
-    """The unit that follows the numbers of a column, as in `12.5 ft`."""
+def unit_in_cells(column: pl.Series, known: Iterable[str]) -> str | None:
+    """The known unit that follows the numbers of a column, as in `12.5 ft`."""
     if column.dtype != pl.String:
         return None
-    units = set(_tidy(column).str.to_lowercase().str.extract(_SUFFIX, 2)) & names.UNITS
+    units = set(_tidy(column).str.to_lowercase().str.extract(_SUFFIX, 2)) & set(known)
     return units.pop() if len(units) == 1 else None
 
 
@@ -61,17 +62,23 @@ def parse_numbers(
         values = column.cast(pl.Float64)
     else:
         text = as_text(column)
-        values = text.cast(pl.Float64, strict=False)
-        if mark == "comma":
-            values = _spelled(text, mark, unit)
-        elif values.null_count() > text.null_count():
-            if mark is None:
-                values = _spelled(text, mark, unit)
-            else:
-                odd = (values.is_null() & text.is_not_null()).arg_true()
-                values = values.scatter(odd, _spelled(text.gather(odd), mark, unit))
+        values = _plain(text, mark)
+        if values.null_count() > text.null_count():
+            if mark is None and (mark := decimal_mark(text)):
+                values = _plain(text, mark)
+            odd = values.is_null().arg_true()
+            values = values.scatter(odd, _spelled(text.gather(odd), mark, unit))
     finite = values.is_finite()
     return values if finite.all() else values.set(~finite.fill_null(True), None)
+
+
+def _plain(text: pl.Series, mark: DecimalMark | None) -> pl.Series:
+    """The cells that need nothing but a cast, which is many times quicker than `_spelled`."""
+    if text.head(100).str.contains(r"^ | $").any():
+        text = text.str.strip_chars()
+    if mark == "comma":
+        text = text.str.replace_many([".", ","], ["?", "."])
+    return text.cast(pl.Float64, strict=False)
 
 
 def _spelled(column: pl.Series, mark: DecimalMark | None, unit: str | None) -> pl.Series:

@@ -48,11 +48,14 @@ def revised(points: Points, given: ReadOptions) -> ReadOptions | None:
     moving = steps > 0
     for name in keys:
         moving &= frame[name].eq_missing(frame[name].shift()).to_numpy()[1:]
-    on_globe = points.positions.assumed and _could_be_degrees(xy)
+    if not moving.any():
+        return None
+    step = np.median(steps[moving])
+    on_globe = points.positions.assumed and step < 0.2 and _could_be_degrees(xy)
     if times is None:
-        if on_globe and moving.any() and np.median(steps[moving]) < 0.01:
-            if len(points.layout.position) == 1:
-                return replace(options, units="degrees")
+        if on_globe and len(points.layout.position) == 1:
+            return replace(options, units="degrees")
+        if on_globe and step < 0.01:
             raise InputError(
                 f"has positions such as {xy[0, 0]:g}, {xy[0, 1]:g}, which may be degrees or "
                 "metres. Give --units."

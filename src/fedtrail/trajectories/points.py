@@ -84,6 +84,8 @@ def extract(table: Table, layout: Layout) -> Points:
     columns |= {name: cells[name] for name in (FILE, PART) if name in cells.columns}
     faults = [*_misshapen(cells, used), *_unparsed(sources)]
     faults.append(_Fault("impossible position", y, positions.impossible()))
+    if times and layout.time:
+        faults.append(_Fault("impossible time", cells[layout.time[-1]], times.impossible()))
     frame, dropped = _without(pl.DataFrame(columns), faults)
     return Points(frame, rows, dropped, layout, positions, times)
 

@@ -44,7 +44,7 @@ class Positions:
 
 def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positions:
     """Read two columns; `options.units` is set if their names or the user gave it."""
-    suffixes = [unit_in_cells(column.head(50)) for column in (x, y)]
+    suffixes = [unit_in_cells(column.head(50), names.LENGTH_UNITS) for column in (x, y)]
     units = [
         options.units or suffix or names.heading(column.name).unit
         for column, suffix in zip((x, y), suffixes, strict=True)

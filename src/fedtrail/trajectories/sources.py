@@ -27,7 +27,7 @@ MAX_LAYERS = 3
 _BLOCK = 1 << 20
 _DOCUMENTS = {".md", ".pdf", ".html", ".png", ".jpg", ".jpeg", ".doc", ".docx", ".crc", ".py"}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_DAMAGE = (
+DAMAGE = (
     *(OSError, EOFError, RuntimeError, UnicodeError),
     *(zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError),
 )
@@ -66,7 +66,7 @@ def contents(path: Path) -> Iterator[tuple[str, bytes]]:
         allowance = _Allowance(file, min(MAX_BYTES, max(FREE_GROWTH, MAX_GROWTH * len(content))))
         try:
             yield from _unpack(name, content, allowance, MAX_LAYERS)
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise InputError(
                 f"{file} cannot be unpacked ({error}). It may be cut short, damaged or encrypted; "
                 "get a whole, unencrypted copy."

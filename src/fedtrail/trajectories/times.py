@@ -22,6 +22,7 @@ from fedtrail.trajectories.tracks import Clock
 DAY = 86_400
 _EXCEL_DAY_OF_1970 = 25_569
 _EPOCH_SECONDS = (1e8, 5e9)  # 1973 to 2128
+_FARTHEST = 9e9  # Seconds; as nanoseconds, more would overflow.
 _SAMPLE = 2_000
 
 
@@ -41,6 +42,12 @@ class Times:
     assumed: bool = False  # Plain numbers, taken as seconds for want of a unit.
     of_day: bool = False  # They start again at midnight.
 
+    def impossible(self) -> pl.Series:
+        """Where a time is centuries away, or the 1970 of a clock that was never set."""
+        seconds = self.seconds
+        unset = self.dated and (seconds > _EPOCH_SECONDS[0]).any()
+        return ~seconds.is_between(2 * DAY if unset else -_FARTHEST, _FARTHEST)
+
 
 def parse_times(column: pl.Series, date: pl.Series | None, options: ReadOptions) -> Times:
     """The times in `column`, on the days in `date` if that is a column of its own."""
@@ -53,7 +60,10 @@ def parse_times(column: pl.Series, date: pl.Series | None, options: ReadOptions)
     if date is not None:
         clock = as_text(column).str.strip_chars().str.replace(r"^\d{4}-\d\d-\d\d ", "")
         return _calendar(
-            parse_dates((days_in(date) + " " + clock).alias(date.name), options), options
+            parse_dates(
+                (days_in(date) + " " + clock).alias(f"{date.name}, {column.name}"), options
+            ),
+            options,
         )
     sample = as_text(column.drop_nulls().head(50))
     if options.time_format and re.search("%[YyFDs]", options.time_format):
@@ -72,7 +82,7 @@ def parse_times(column: pl.Series, date: pl.Series | None, options: ReadOptions)
 
 
 def _counted(column: pl.Series, options: ReadOptions) -> Times:
-    suffix = unit_in_cells(column.head(50))
+    suffix = unit_in_cells(column.head(50), names.STEPS_PER_SECOND)
     values = parse_numbers(column, options.decimal, suffix)
     sample = values.gather_every(max(1, len(values) // _SAMPLE)).drop_nulls().to_numpy()
     size = float(np.median(np.abs(sample))) if len(sample) else 0.0

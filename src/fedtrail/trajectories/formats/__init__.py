@@ -30,7 +30,12 @@ def open_table(content: bytes, options: ReadOptions) -> Table:
     if text.startswith(b"```"):
         raise InputError("starts with a Markdown code fence (```). Remove the fence.")
     if re.match(rb"\s*(//.*\s*)?(\{|\[\s*[\[{\]])", text):
-        return geojson.parse(text)
+        try:
+            return geojson.parse(text)
+        except UnicodeError:
+            raise InputError(
+                "has a \\u escape that is half a character. Export it again."
+            ) from None
     return delimited.parse(text, options)
 
 

@@ -88,7 +88,7 @@ def _lines_taken(lines: list[bytes], separator: str, rows: int) -> int:
 def _reader(lines: Iterator[bytes], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
     decoded = (line.decode(errors="replace") for line in lines)
     if separator == " ":
-        decoded = (line.strip() + "\n" for line in decoded)
+        decoded = (line.removeprefix("#").strip() + "\n" for line in decoded)
     return csv.reader(decoded, delimiter=separator, skipinitialspace=True, strict=strict)
 
 

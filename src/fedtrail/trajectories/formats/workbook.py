@@ -10,6 +10,7 @@ import polars as pl
 from fedtrail.errors import InputError
 from fedtrail.trajectories.formats.header import Header, known_header, likely_header
 from fedtrail.trajectories.options import ReadOptions
+from fedtrail.trajectories.sources import DAMAGE
 from fedtrail.trajectories.table import HEAD_ROWS, NoTracksError, Table, table_of
 
 MAX_CELLS = 100_000_000
@@ -33,8 +34,8 @@ def parse(content: bytes, options: ReadOptions) -> Table:
             if options.sheet in (None, name)
         )
         sheets = {s.name: s.to_polars() for s in loaded if options.sheet or s.visible == "visible"}
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
-        cause = str(error).splitlines()[0]
+    except (fastexcel.FastExcelError, *DAMAGE) as error:
+        cause = str(error).partition("\n")[0]
         raise InputError(f"is not a readable workbook ({cause}). Save it again.") from None
     heads = {
         name: [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
