@@ -198,7 +198,9 @@ def test_folder_joins_days_and_passes_over_other_files(tmp_path, buses):
     (tmp_path / ".DS_Store").write_bytes(bytes(100))
     found = inspect(tmp_path)
     assert_buses(found)
-    assert "passed over: 2" in found.warnings[0]
+    assert [note.split()[2] for note in found.warnings] == [
+        str(tmp_path / n) for n in ("empty.txt", "meta.csv")
+    ]
 
 
 def test_folder_without_ids_has_a_track_a_file(tmp_path, buses):

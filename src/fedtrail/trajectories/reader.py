@@ -4,10 +4,9 @@ import logging
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -29,6 +28,8 @@ from fedtrail.trajectories.tracks import Tracks
 __all__ = ["Inspection", "Source", "inspect", "read"]
 
 log = logging.getLogger(__name__)
+
+_MOST_NOTES = 5
 
 
 class PandasFrame(Protocol):
@@ -67,7 +68,32 @@ def inspect(source: Source, options: ReadOptions | None = None) -> Inspection:
     return _inspect(source, options or ReadOptions(), need_time=False)
 
 
+@dataclass(frozen=True)
+class _Parsed:
+    """All that is kept of the files, so that their text is freed before tracks are built."""
+
+    parts: list[Points]
+    files: list[str]
+    reading: dict[str, str]
+    notes: list[str]
+
+
 def _inspect(source: Source, options: ReadOptions, need_time: bool) -> Inspection:
+    parsed = _parse(source, options, need_time)
+    with _about(_subject(source)):
+        _require_alike(parsed.parts)
+        tracks, dropped = assemble(parsed.parts, _stems(parsed.files))
+    dropped = sum((part.dropped for part in parsed.parts), dropped)
+    return Inspection(
+        tracks,
+        sum(part.rows for part in parsed.parts),
+        dict(dropped.most_common()),
+        parsed.reading,
+        (*parsed.notes, *warnings_about(tracks, parsed.parts, dropped)),
+    )
+
+
+def _parse(source: Source, options: ReadOptions, need_time: bool) -> _Parsed:
     subject = _subject(source)
     passed_over: list[NoTracksError] = []
     files = _tables(source, options, passed_over)
@@ -76,28 +102,21 @@ def _inspect(source: Source, options: ReadOptions, need_time: bool) -> Inspectio
         kind = table.format, tuple(table.head.schema.items()), table.headed, table.implied
         alike.setdefault(kind, []).append(index)
     parts: list[tuple[Table, Points]] = []
+    used = 0
     for indices in alike.values():
         name = subject if len(alike) == 1 else f"{subject}/{files[indices[0]][0]}"
         with _about(name, passed_over):
             table = with_header(_joined({index: files[index][1] for index in indices}), options)
             parts.append((table, _points(table, options, need_time)))
+            used += len(indices)
     if not parts:
-        raise passed_over[0] if passed_over else InputError(f"{subject} holds no files to read.")
-    points = [part for _, part in parts]
-    with _about(subject):
-        _require_alike(points)
-        tracks, dropped = assemble(points, _stems([name for name, _ in files]))
-    dropped = sum((part.dropped for part in points), Counter[str]()) + dropped
+        raise passed_over[-1] if passed_over else InputError(f"{subject} holds no files to read.")
     notes = [note for table, _ in parts for note in table.notes]
-    if passed_over:
-        notes.append(f"Files passed over: {len(passed_over):,}. The first: {passed_over[0]}")
-    return Inspection(
-        tracks,
-        sum(part.rows for part in points),
-        dict(dropped.most_common()),
-        describe(parts, len(files)),
-        (*notes, *warnings_about(tracks, points, dropped)),
-    )
+    notes += [f"Passed over: {error}" for error in passed_over[:_MOST_NOTES]]
+    if len(passed_over) > _MOST_NOTES:
+        notes.append(f"Passed over: {len(passed_over) - _MOST_NOTES:,} or more other files.")
+    names = [name for name, _ in files]
+    return _Parsed([points for _, points in parts], names, describe(parts, used), notes)
 
 
 def _tables(
