@@ -36,17 +36,33 @@ def on_matrix(
     """The best of one run a seed, by FasterPAM or by the paper's alternating steps."""
     table = distances(points, points)
     np.fill_diagonal(table, 0)
-    if (weights != weights[0]).any():
-        table *= (weights / weights.mean()).astype(table.dtype)
-    # The library reads down columns, and charges each row for its distance to a column.
-    runs = [
-        kmedoids.alternating(table.T, k, max_iter, random_state=seed)
-        if alternate
-        else kmedoids.fasterpam(table.T, k, max_iter, random_state=seed, n_cpu=1)
-        for seed in seeds
-    ]
+    unit = weights.mean()
+    weights = (weights / unit).astype(table.dtype)
+    if alternate:
+        runs = [_alternate(table, weights, k, seed, max_iter) for seed in seeds]
+    else:
+        if (weights != weights[0]).any():
+            table *= weights
+        # The library reads down columns, and charges each row for its distance to a column.
+        swaps = (kmedoids.fasterpam(table.T, k, max_iter, random_state=s, n_cpu=1) for s in seeds)
+        runs = [Found(run.loss, run.medoids.astype(np.int64), run.n_iter) for run in swaps]
     best = min(runs, key=lambda run: run.loss)
-    return Found(best.loss * weights.mean(), best.medoids.astype(np.int64), best.n_iter)
+    return best._replace(loss=unit * best.loss)
+
+
+def _alternate(table: Floats, weights: Floats, k: int, seed: int, max_iter: int) -> Found:
+    """The paper's Algorithm 1. The library's version cannot take weights."""
+    everyone, iterations = np.arange(len(table)), 0
+    medoids = np.random.default_rng(seed).choice(everyone, k, replace=False)
+    while iterations < max_iter:
+        iterations += 1
+        labels = table[medoids].argmin(axis=0)
+        labels[medoids] = np.arange(k)
+        costs = sparse.csr_array((weights, (labels, everyone))) @ table
+        before, medoids = medoids, np.where(labels == everyone[:k, None], costs, np.inf).argmin(1)
+        if (medoids == before).all():
+            break
+    return Found(float(table[medoids].min(axis=0) @ weights), medoids, iterations)
 
 
 class _State(NamedTuple):

@@ -67,15 +67,13 @@ def _are_days(tracks: Tracks, time: NDArray[np.float64]) -> bool:
     points = np.diff(tracks.offsets)
     if 2 * points[long].sum() <= points.sum():
         return False
-    sample = long[:: max(1, len(long) // 200)]
-    spans = [tracks.span(track) for track in sample]
-    days = [_doubles_back(_places(tracks.xy[span])) for span in spans]
-    return bool(2 * points[sample][days].sum() > points[sample].sum())
-
-
-def _doubles_back(places: NDArray[np.complex128]) -> bool:
-    legs = [abs(places[stop - 1] - places[start]) for start, stop in _legs(places, 0, len(places))]
-    return len(legs) > 1 and sum(legs) > 2 * abs(places[-1] - places[0])
+    votes = 0
+    for track in long[:: max(1, len(long) // 200)]:
+        places = _places(tracks.xy[tracks.span(track)])
+        legs = [abs(places[b - 1] - places[a]) for a, b in _legs(places, 0, len(places))]
+        if legs:  # A vehicle that stays parked says nothing either way.
+            votes += len(places) if sum(legs) > 2 * abs(places[-1] - places[0]) else -len(places)
+    return votes > 0
 
 
 def _trips(places: NDArray[np.complex128], time: NDArray[np.float64]) -> Iterator[tuple[int, int]]:
