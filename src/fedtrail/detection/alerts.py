@@ -9,9 +9,9 @@ from torch import nn
 
 from fedtrail.detection import models
 from fedtrail.detection.events import find_events, observe
+from fedtrail.detection.flow import FEWEST_WITNESSES, ROUGH
 from fedtrail.detection.grid import Floats, times
 from fedtrail.detection.sparsity import blind_spots
-from fedtrail.detection.surroundings import FEWEST_WITNESSES
 from fedtrail.trajectories import ReadOptions, Source, Tracks, read
 
 
@@ -41,10 +41,15 @@ def detect(
     """Find the anomalies in a file, folder, frame or `Tracks`, with a detector or its file."""
     detector = models.as_detector(model) if isinstance(model, nn.Module) else models.load(model)
     tracks = source if isinstance(source, Tracks) else read(source, options, need_time=True)
-    notes = blind_spots(tracks)
+    scene, notes = observe(tracks), blind_spots(tracks)
     if len(tracks) <= FEWEST_WITNESSES:
         notes.append(
             "Too few tracks to show long_stop or driving against the traffic: both are judged "
             f"against at least {FEWEST_WITNESSES} other tracks on the same road."
         )
-    return Detection(find_events(detector, observe(tracks)), notes, tracks)
+    if scene.flow.roughness > ROUGH:
+        notes.append(
+            "The positions are too rough to tell lanes apart. Mild events may be missed, and "
+            "driving against the traffic is judged only on one-way roads."
+        )
+    return Detection(find_events(detector, scene), notes, tracks)

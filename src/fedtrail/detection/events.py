@@ -7,6 +7,7 @@ import polars as pl
 import torch
 
 from fedtrail.detection.features import channels, own_frame
+from fedtrail.detection.flow import Flow, opposition, survey
 from fedtrail.detection.grid import (
     TICK,
     Flags,
@@ -21,7 +22,7 @@ from fedtrail.detection.grid import (
 from fedtrail.detection.labels import ANOMALIES, NAMES, Label
 from fedtrail.detection.models import Detector
 from fedtrail.detection.sparsity import MAX_STEP
-from fedtrail.detection.surroundings import Stands, Traffic, opposition, stands_alone, survey
+from fedtrail.detection.stops import stand_alone
 from fedtrail.trajectories.tracks import Tracks
 
 _BEAT = 2 * TICK  # seconds between the network's verdicts
@@ -49,7 +50,7 @@ class Scene:
     """All that can be worked out about tracks without a model."""
 
     tracks: Tracks
-    traffic: Traffic
+    flow: Flow
     opposed: Flags
     wrong_way: Floats
 
@@ -68,13 +69,13 @@ class _Spans:
 
 def observe(tracks: Tracks) -> Scene:
     """Resample the tracks and compare each with the others."""
-    traffic = survey(tracks, resample(tracks))
-    return Scene(tracks, traffic, *opposition(traffic))
+    flow = survey(tracks, resample(tracks))
+    return Scene(tracks, flow, *opposition(flow))
 
 
 def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
     """The events, a row each: track_id, label, start, end, score."""
-    grid = scene.traffic.grid
+    grid = scene.flow.grid
     chances, shake = _judge(model, scene)
     noise = _noise(shake, grid)
     chances[Label.REVERSE_DRIVING] = np.maximum(
@@ -90,8 +91,8 @@ def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
             keep &= means(shake[_AXIS[label]], spans.starts, spans.stops) > _ABOVE_NOISE * noise
         if label == Label.LONG_STOP:
             keep &= (spans.stops - spans.starts) * _BEAT >= _LONG_STOP
-            stands = Stands(2 * spans.starts, 2 * spans.stops)
-            keep[keep] = stands_alone(scene.traffic, stands, np.flatnonzero(keep))
+            suspects = np.flatnonzero(keep)
+            keep[keep] = stand_alone(scene.flow, 2 * spans.starts, 2 * spans.stops, suspects)
         found[label] = spans.where(keep)
     for rank, label in enumerate(_PRECEDENCE):
         for earlier in _PRECEDENCE[:rank] if label != Label.LONG_STOP else ():
@@ -116,7 +117,7 @@ def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
 
 def _judge(model: Detector, scene: Scene) -> tuple[Floats, Floats]:
     """At each beat, the probability of each label, and `Motion.shake`."""
-    grid = scene.traffic.grid
+    grid = scene.flow.grid
     chances = np.zeros((len(Label), len(grid.time) // 2), np.float32)
     shake = np.zeros((2, len(grid.time) // 2), np.float32)
     model.eval()
@@ -133,7 +134,10 @@ def _judge(model: Detector, scene: Scene) -> tuple[Floats, Floats]:
 
 
 def _noise(shake: Floats, grid: Grid) -> float:
-    """How much the median stretch shakes on its calmer axis, in m/s."""
+    """How much the median stretch shakes on its calmer axis, in m/s.
+
+    An anomaly shakes one axis, whereas a poor sensor shakes both.
+    """
     starts, stops = grid.offsets[:-1] // 2, grid.offsets[1:] // 2
     calmer = np.minimum(*(means(axis, starts, stops) for axis in shake))
     return float(np.median(calmer)) if len(calmer) else 0.0

@@ -14,15 +14,14 @@ from fedtrail.detection.grid import TICK, Flags, Floats, Indices, Points, means,
 
 Values = TypeVar("Values", Floats, Points)
 
-CHANNELS = 12  # The last is 1 on a stretch and 0 on padding.
+CHANNELS = 11  # The last is 1 on a stretch and 0 on padding.
 
 _TREND = 2.0  # seconds; averages out a swerve, yet follows a bend
-_NOISE_SPAN = 161  # samples
 _MOVING = 0.7  # m/s
 _SHORTEST_MOVE = 2.0  # metres
 _TELLING_MOVE = 8.0  # metres; a shorter move may be a standing receiver's drift
-_LONGEST_BACKING = 100.0  # metres
-_FASTEST_BACKING = 9.0  # m/s, on average
+_LONGEST_BACKING = 150.0  # metres
+_FASTEST_BACKING = 11.0  # m/s, on average
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +68,6 @@ def channels(motion: Motion, step: Floats, valid: Flags) -> NDArray[np.float32]:
     acceleration = np.diff(speed, axis=1, prepend=speed[:, :1]) * mask / TICK
     gain = uniform_filter1d(acceleration, 9, mode="constant")  # m/s², over about 2 s
     offset = np.cumsum(motion.across, axis=1) * mask * TICK
-    # An anomaly shakes one axis, and a poor sensor shakes both.
-    noise = uniform_filter1d(motion.shake, _NOISE_SPAN, mode="constant").min(axis=0)
-    noise /= np.maximum(uniform_filter1d(mask, _NOISE_SPAN, mode="constant"), 1e-3)
     unbounded = [
         trend / 15,
         acceleration / 3,
@@ -80,7 +76,6 @@ def channels(motion: Motion, step: Floats, valid: Flags) -> NDArray[np.float32]:
         motion.across,
         (offset - smooth(offset, _TREND) / motion.support) * 2,
         motion.turn * trend / 1.5,
-        noise * 8,
     ]
     bounded = [np.clip(gain / 2.5, -3, 3), np.tanh(speed / 2), np.log(step / TICK) / 2, mask]
     # The arcsinh keeps a tracking glitch from swamping its neighbours.

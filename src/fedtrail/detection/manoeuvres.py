@@ -50,15 +50,15 @@ TYPICAL = Severity(
 # Training reaches past the typical on both sides. Its stops are short because the network only
 # marks standing; how long a stop lasted is measured afterwards.
 WIDE = Severity(
-    acceleration=(4.2, 10),
-    acceleration_time=(1.8, 3.6),
+    acceleration=(4.2, 12),
+    acceleration_time=(1.9, 7),
     stop_time=(6, 24),
-    shift=(1.7, 5.5),
+    shift=(1.8, 6.5),
     shift_period=(2.3, 6.3),
     shifts=(2.6, 5),
-    swerve=(0.55, 2.4),
+    swerve=(0.6, 3),
     swerve_period=(2, 6.3),
-    swerves=(1.9, 4),
+    swerves=(1.9, 5),
     backing=(1.2, 7),
     backing_time=(2.5, 11),
     pull_away=(1, 7),
@@ -86,8 +86,12 @@ class Stage:
         return low + (high - low) * self.random.random((len(self.speed), 1), np.float32)
 
     def scale(self, low: float, high: float) -> Floats:
-        """A log-uniform value a row, which favours the mild cases that are hard to tell."""
+        """A log-uniform value a row."""
         return low * (high / low) ** self.draw(0, 1)
+
+    def mild(self, low: float, high: float) -> Floats:
+        """A value a row, most often near `low`, where an anomaly is hardest to tell."""
+        return low * (high / low) ** (self.draw(0, 1) ** 2)
 
     def chance(self, share: float) -> Flags:
         """True for about this share of the rows."""
@@ -138,7 +142,7 @@ def sudden_acceleration(stage: Stage) -> Altered:
     """Gain speed far faster than traffic does."""
     severity = stage.severity
     return _surge(
-        stage, stage.scale(*severity.acceleration), stage.draw(*severity.acceleration_time)
+        stage, stage.mild(*severity.acceleration), stage.mild(*severity.acceleration_time)
     )
 
 
@@ -153,14 +157,14 @@ def frequent_shifting(stage: Stage) -> Altered:
     """Speed up and slow down, again and again."""
     severity = stage.severity
     wave, during = stage.swings(stage.scale(*severity.shift_period), stage.draw(*severity.shifts))
-    return stage.along(_sped(stage, stage.scale(*severity.shift) * wave), during)
+    return stage.along(_sped(stage, stage.mild(*severity.shift) * wave), during)
 
 
 def swerving(stage: Stage) -> Altered:
     """Swing from side to side."""
     severity = stage.severity
-    wave, during = stage.swings(stage.scale(*severity.swerve_period), stage.draw(*severity.swerves))
-    return Altered(np.maximum(stage.speed, 2), stage.scale(*severity.swerve) * wave, during)
+    wave, during = stage.swings(stage.draw(*severity.swerve_period), stage.mild(*severity.swerves))
+    return Altered(np.maximum(stage.speed, 2), stage.mild(*severity.swerve) * wave, during)
 
 
 def reverse_driving(stage: Stage) -> Altered:
@@ -257,7 +261,9 @@ def _surge(stage: Stage, rate: Floats, duration: Floats) -> Altered:
     rise = stage.ramp(np.cumsum(push, axis=1) / np.maximum(push.sum(axis=1, keepdims=True), 0.1))
     hold = np.maximum(stage.draw(-4, 8), 0)
     fall = stage.ramp((clock - duration - hold) * stage.scale(0.5, 10) / gain)
-    return stage.along(stage.speed + gain * (rise - fall), during)
+    return stage.along(
+        stage.speed + gain * (rise - fall), (clock > -0.3) & (clock < duration + 0.1)
+    )
 
 
 def _sped(stage: Stage, change: Floats) -> Floats:

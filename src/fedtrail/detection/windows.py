@@ -158,7 +158,7 @@ def _cut(tape: Tape, count: int, random: Generator) -> Indices:
 def _spliced(stage: Stage, trend: Floats, joins: Flags, keep: Flags) -> Floats:
     """Recorded speeds, with no jump from one stretch to the next, and often on a faster road."""
     lift = -np.cumsum(np.diff(trend, axis=1, prepend=trend[:, :1]) * joins, axis=1)
-    lift += stage.chance(0.5) * ~keep * stage.draw(-6, 22)
+    lift += stage.chance(0.5) * ~keep * stage.draw(-6, 30)
     lift -= np.minimum((np.maximum(trend, 0) + lift).min(axis=1, keepdims=True), 0)
     return stage.speed + lift
 

@@ -1,0 +1,149 @@
+"""Where and which way a file's vehicles drove, and who drove against the others.
+
+The file's own traffic is the only map. With too little of it, nothing is held against a vehicle.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fedtrail.detection.grid import (
+    TICK,
+    Flags,
+    Floats,
+    Grid,
+    Indices,
+    Points,
+    changes,
+    means,
+    spread,
+)
+from fedtrail.trajectories.tracks import Tracks
+
+FEWEST_WITNESSES = 3  # other tracks
+SPACING = 10.0  # metres between a track's marks
+HALF_LANE = 1.8  # metres
+ALIGNED = 0.8  # the cosine between two directions that count as one
+ROUGH = 0.12  # metres of `Flow.roughness`, beyond which lanes cannot be told apart
+
+_CHORD = 6  # samples over which a direction is taken
+_DRIVING = 1.3  # m/s
+_APART = 1e6  # metres between recordings, so that they never meet in a tree
+_ODDS = 4  # marks against for each one along
+_REACH = 4  # marks either side that share a verdict
+_FEWEST_MARKS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """A mark for every `SPACING` that any vehicle drove."""
+
+    grid: Grid
+    recording: Indices  # one a stretch
+    sample: Indices  # one a mark, like the next three
+    track: Indices
+    position: Points
+    direction: Points
+    tree: KDTree  # of the marks' `places`
+    roughness: float  # metres: the median sideways error of a position
+
+
+def places(grid: Grid, recording: Indices, samples: Indices) -> Floats:
+    """Coordinates for a tree, in which only samples of one recording lie near each other."""
+    position = grid.position[samples]
+    layer = recording[grid.stretch[samples]] * _APART
+    return np.column_stack([position.real, position.imag, layer])
+
+
+def survey(tracks: Tracks, grid: Grid) -> Flow:
+    """Mark where, when and which way the vehicles drove."""
+    chord = grid.position[_CHORD:] - grid.position[:-_CHORD]
+    length = np.abs(chord) * (grid.stretch[_CHORD:] == grid.stretch[:-_CHORD])
+    moving = np.flatnonzero(length > _CHORD * TICK * _DRIVING)
+    sets_off = changes(moving - np.arange(len(moving)))
+    travelled = np.cumsum(length[moving] / _CHORD)
+    travelled -= np.maximum.accumulate(travelled * sets_off)
+    marked = moving[sets_off | changes((travelled / SPACING).astype(np.int64))]
+
+    sample, direction = marked + _CHORD // 2, chord[marked] / length[marked]
+    recordings = np.zeros(len(tracks), np.int64) if tracks.recordings is None else tracks.recordings
+    recording = np.unique(recordings, return_inverse=True)[1][grid.track]
+    return Flow(
+        grid=grid,
+        recording=recording,
+        sample=sample,
+        track=grid.track[grid.stretch[sample]],
+        position=grid.position[sample],
+        direction=direction,
+        tree=KDTree(places(grid, recording, sample), balanced_tree=False, compact_nodes=False),
+        roughness=_roughness(grid, sample, direction),
+    )
+
+
+def _roughness(grid: Grid, sample: Indices, direction: Points) -> float:
+    """Measured by third differences over seconds, which a steady bend leaves at zero."""
+    seconds = np.clip(sample[:, None] + np.arange(-6, 7, 4), 0, len(grid.time) - 1)
+    whole = grid.stretch[seconds[:, 0]] == grid.stretch[seconds[:, -1]]
+    error = np.diff(grid.position[seconds], 3)[:, 0] * direction.conj() / np.sqrt(20)
+    return float(np.median(np.abs(error.imag[whole]))) if whole.any() else 0.0
+
+
+def opposition(flow: Flow) -> tuple[Flags, Floats]:
+    """Two values a sample: whether its lane runs the other way; and, where the vehicle keeps on
+    against it, the share of the lane's traffic that it opposes (elsewhere 0)."""
+    grid, count = flow.grid, len(flow.sample)
+    opposed, share = np.zeros(len(grid.time), bool), np.zeros(len(grid.time), np.float32)
+    if not count:
+        return opposed, share
+    along, against = _votes(flow)
+    outvoted = (against >= FEWEST_WITNESSES) & (against > _ODDS * along)
+    mixed = (np.minimum(along, against) * 3 >= along + against) & (against > 1)
+    if outvoted.any() and (flow.roughness > ROUGH or mixed.mean() > 0.1):
+        # Position errors put vehicles in the oncoming lane, so only one-way roads can be judged.
+        outvoted[outvoted] = _unaccompanied(flow, np.flatnonzero(outvoted))
+
+    stretch = grid.stretch[flow.sample]
+    new_leg = changes(stretch) | ((flow.direction * np.roll(flow.direction, 1).conj()).real < 0)
+    bounds, leg = np.append(np.flatnonzero(new_leg), count), np.cumsum(new_leg) - 1
+    low = np.maximum(np.arange(count) - _REACH, bounds[leg])
+    high = np.minimum(np.arange(count) + _REACH + 1, bounds[leg + 1])
+    near_along, near_against, often = (means(v, low, high) for v in (along, against, outvoted))
+    keeps_on = (often > 0.55) & (often * (high - low) > _FEWEST_MARKS - 0.5)
+    keeps_on &= near_against > _ODDS * near_along
+
+    ends = np.minimum(np.append(flow.sample[1:], len(grid.time)), grid.offsets[stretch + 1])
+    ends = np.minimum(ends, flow.sample + round(SPACING / _DRIVING / TICK))
+    opposed[spread(flow.sample[outvoted], ends[outvoted])] = True
+    starts, ends = flow.sample[keeps_on], ends[keeps_on]
+    shares = near_against[keeps_on] / (near_against + near_along)[keeps_on]
+    share[spread(starts, ends)] = np.repeat(shares, ends - starts)
+    return opposed, share
+
+
+def _votes(flow: Flow) -> tuple[Indices, Indices]:
+    """How many of the nearest marks in each mark's lane point its way, and the opposite way."""
+    count = len(flow.sample)
+    along, against = np.zeros((2, count), np.int64)
+    # In the tree's own order, one query finds the last one's nodes still in the cache.
+    for marks in np.array_split(flow.tree.indices, count // 16_384 + 1):
+        _, near = flow.tree.query(flow.tree.data[marks], 12, distance_upper_bound=0.6 * SPACING)
+        own = marks[:, None]
+        near, back = np.where(near < count, near, own), flow.direction[own].conj()
+        witness = flow.track[near] != flow.track[own]
+        witness &= np.abs(((flow.position[near] - flow.position[own]) * back).imag) < HALF_LANE
+        cosine = (flow.direction[near] * back).real * witness
+        along[marks], against[marks] = (cosine > ALIGNED).sum(1), (cosine < -ALIGNED).sum(1)
+    return along, against
+
+
+def _unaccompanied(flow: Flow, marks: Indices) -> Flags:
+    """Whether no other track goes each mark's way anywhere across the road."""
+    heading = flow.direction * 2 * SPACING  # A right angle then counts for more than the reach.
+    directed = np.column_stack([flow.tree.data, heading.real, heading.imag])
+    _, near = KDTree(directed, balanced_tree=False).query(
+        directed[marks], 8, distance_upper_bound=1.5 * SPACING
+    )
+    near = np.where(near < len(directed), near, marks[:, None])
+    alone: Flags = (flow.track[near] == flow.track[marks, None]).all(axis=1)
+    return alone
