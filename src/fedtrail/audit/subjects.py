@@ -12,6 +12,7 @@ from fedtrail.exchange.archives import pack
 from fedtrail.ipfs.cids import parse_cid
 from fedtrail.protocol import tensors
 from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.members import Member, parse_address
 from fedtrail.protocol.reader import MAX_MODEL_BYTES
 from fedtrail.protocol.records import Kind, Record
 
@@ -28,11 +29,17 @@ _BY_DIGEST = (
 
 
 def find_record(ledger: Ledger, reference: str | os.PathLike[str]) -> Record:
-    """The record of `3` or `task:3` (its opening), `NAME[@VERSION]`, a CID, a digest or a file."""
+    """The record that a reference means.
+
+    That is `3` or `task:3` (its opening), `record:57`, `NAME[@VERSION]`, a CID, a digest or a file.
+    """
     text, path = os.fspath(reference), Path(reference)
     if isinstance(reference, str):
         if match := re.fullmatch(r"(?:task[: ]?)?([0-9]{1,9})", text, re.IGNORECASE):
             return ledger.task(int(match[1])).opening
+        if match := re.fullmatch(r"record:([0-9]{1,10})", text, re.IGNORECASE):
+            record = ledger.records.get(int(match[1]))
+            return _first([record] if record and record.cid else [], text)
         if re.fullmatch(r"baf[a-z2-7]{56}", text):
             cid = parse_cid(text)
             return _first([r for r in ledger.records.values() if r.cid == cid], text)
@@ -40,11 +47,36 @@ def find_record(ledger: Ledger, reference: str | os.PathLike[str]) -> Record:
             return _by_digest(ledger, [bytes.fromhex(text)], text)
         if ledger.releases.versions(text.partition("@")[0]):
             return ledger.releases.find(text).record
-    if path.exists():
-        return _by_digest(ledger, _digests(path), text)
+    if text and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
+        return _by_digest(ledger, digests_of(path), text)
     raise InputError(
         f"{text!r} is not a file, a task number, a CID or a published name. "
         "`fedtrail list` and `fedtrail task status` show what there is."
+    )
+
+
+def find_source(ledger: Ledger, reference: str) -> Member | Record:
+    """A member by name, address or `member:ID`; or else what `find_record` finds."""
+    members = ledger.members
+    name = reference.encode(errors="replace")
+    if reference.startswith("member:"):
+        return members.find(reference.removeprefix("member:"))
+    if parse_address(reference):
+        return members.find(reference)
+    if name not in members.by_name:
+        try:
+            return find_record(ledger, reference)
+        except InputError as error:
+            raise InputError(f"{error} Nor is there a member of that name.") from None
+    # A member chooses its name, and must not be able to stand in for a release or a task.
+    try:
+        record = find_record(ledger, reference)
+    except InputError:
+        return members.by_name[name]
+    other = f"task {record.task}" if record.kind is Kind.OPEN else f"record:{record.index}"
+    raise InputError(
+        f"{reference!r} is both a member and a model. "
+        f"Give member:{members.by_name[name].id} or {other}."
     )
 
 
@@ -73,7 +105,8 @@ def subject_of(ledger: Ledger, record: Record) -> Record:
     return record if record.kind is Kind.PUBLISH else ledger.tasks[record.task].opening
 
 
-def _digests(path: Path) -> list[bytes]:
+def digests_of(path: Path) -> list[bytes]:
+    """The SHA-256 that a release of this path would sign, then that of any tensors in it."""
     hasher = hashlib.sha256()
     for chunk in pack(path):
         hasher.update(chunk)

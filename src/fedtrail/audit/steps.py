@@ -1,0 +1,188 @@
+"""The graph of what was made from what. Lineage walks it backwards, and impact forwards.
+
+Every edge leads to an earlier record, so one pass in the order of the record visits it all.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from fedtrail.audit.scope import parents_of
+from fedtrail.fl.review import inputs_of, public_faults
+from fedtrail.ipfs.cids import cid_text
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.tasks import Purpose, Round, Task
+from fedtrail.protocol.verdicts import Reason, Verdict, verdicts_of
+
+_YEAR_10000 = 253_402_300_800
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A first model, an input, a fusion or a release. Other steps are named by record index."""
+
+    record: Record
+    verdict: Verdict | None = None  # What the next server said of it.
+    base: int | None = None  # The model that its round started from.
+    inputs: tuple[int, ...] = ()  # All that a fusion had to judge.
+    parents: tuple[int, ...] = ()  # What a first model or a release came from.
+    copy_of: int | None = None  # The parent whose very tensors it holds.
+    drew_on: tuple[int, ...] = ()  # The inputs that may have shaped a fusion's result.
+    twin: int | None = None  # The first step with the same digest.
+    makers: tuple[int, ...] = ()  # The members who had a hand in it.
+
+    @property
+    def weight(self) -> float:
+        """The factor on its step in the fusion that judged it; 0 for one that cannot be right."""
+        verdict = self.verdict
+        return verdict.weight if verdict and verdict.reason.accepted and is_sane(verdict) else 0.0
+
+    @property
+    def influences(self) -> Iterator[tuple[int, str]]:
+        """Every step that its content may depend on, and in what way."""
+        yield from ((index, "input") for index in self.drew_on)
+        yield from ((index, "parent") for index in self.parents)
+        if self.base is not None and self.record.cid:
+            yield self.base, "base"
+        if self.twin is not None:
+            yield self.twin, "identical"
+
+
+Steps = dict[int, Step]
+
+
+def steps_of(ledger: Ledger) -> Steps:
+    """Every step of a deployment by record index, oldest first."""
+    found = [step for task in ledger.tasks.values() for step in _task_steps(ledger, task)]
+    for release in ledger.releases.by_index.values():
+        record, label = release.record, release.label
+        parents = tuple(parent.index for parent in parents_of(ledger, record))
+        is_copy = label and label.same_as_parent and parents and parents[0] == label.parents[0]
+        copy_of = parents[0] if is_copy else None
+        found.append(Step(record, parents=parents, copy_of=copy_of, makers=(record.author,)))
+    steps, firsts = Steps(), dict[bytes, int]()
+    for step in sorted(found, key=lambda step: step.record.index):
+        index = step.record.index
+        first = firsts.setdefault(step.record.digest, index) if step.record.cid else index
+        steps[index] = step if first == index else replace(step, twin=first)
+    return steps
+
+
+def is_sane(verdict: Verdict) -> bool:
+    """Whether some fusion could have given this weight. A server can sign any, NaN included."""
+    return 0 <= verdict.weight <= 1
+
+
+def area_weights(steps: Steps, task: Task, round_: Round) -> list[float]:
+    """The weight that the global server gave each area in a round."""
+    weights = [0.0] * len(task.terms.areas)
+    for record in task.inputs_of(round_, None):
+        weights[record.area] += steps[record.index].weight
+    return weights
+
+
+def title_of(ledger: Ledger, record: Record) -> str:
+    """Such as `update of north/2 in task 1, round 3`, or `release detector@2`."""
+    if record.kind is Kind.PUBLISH:
+        return f"release {ledger.releases.by_index[record.index].ref}"
+    place = f"task {record.task}" + (f", round {record.round}" if record.round else "")
+    if record.kind is Kind.AREA_MODEL:
+        return f"area model of {ledger.tasks[record.task].terms.area_name(record.area)} in {place}"
+    if record.kind in (Kind.UPDATE, Kind.GROUP_MEANS):
+        return f"{record.kind.label} of {ledger.members.name(record.author)} in {place}"
+    return f"{record.kind.label} of {place}"
+
+
+def signing_of(ledger: Ledger, record: Record) -> dict[str, Any]:
+    """Who signed a record, when, and in which transaction."""
+    known = record.time < _YEAR_10000
+    return {
+        "record": record.index,
+        "author": ledger.members.name(record.author),
+        "signer": ledger.signer(record),
+        "time": datetime.fromtimestamp(record.time, UTC).isoformat()[:19] + "Z" if known else None,
+        "transaction": "0x" + ledger.entries[record.index].transaction.hex(),
+    }
+
+
+def facts_of(ledger: Ledger, step: Step) -> dict[str, Any]:
+    """All that is public about a step, as JSON."""
+    record, verdict = step.record, step.verdict
+    facts = {"kind": record.kind.name.lower(), "title": title_of(ledger, record)}
+    return {
+        **facts,
+        **signing_of(ledger, record),
+        **_place(ledger, record),
+        "cid": cid_text(record.cid) if record.cid else None,
+        "digest": record.digest.hex() if record.cid else None,
+        "verdict": verdict.reason.label if verdict else None,
+        "weight": step.weight if verdict else None,
+    }
+
+
+def _place(ledger: Ledger, record: Record) -> dict[str, Any]:
+    if record.kind is Kind.PUBLISH:
+        release = ledger.releases.by_index[record.index]
+        return {"ref": release.ref, "recalled": release.notice.reason if release.notice else None}
+    in_area = record.kind in (Kind.UPDATE, Kind.GROUP_MEANS, Kind.AREA_MODEL)
+    area = ledger.tasks[record.task].terms.area_name(record.area) if in_area else None
+    return {"task": record.task, "round": record.round or None, "area": area}
+
+
+def _task_steps(ledger: Ledger, task: Task) -> Iterator[Step]:
+    if first := task.first_model:
+        parents = parents_of(ledger, first)
+        yield Step(
+            first,
+            parents=tuple(parent.index for parent in parents),
+            copy_of=next((p.index for p in parents if _tensors(ledger, p) == first.digest), None),
+            makers=(first.author,),
+        )
+    dealers = tuple(channel.author for channel in task.channels.get((Purpose.ROTATION, 0), ()))
+    for round_ in task.rounds:
+        verdicts: dict[int, Verdict] = {}  # Filled from the top, so each is there when needed.
+        for fusion in reversed(round_.fusions):
+            inputs = tuple(record.index for record in inputs_of(ledger, fusion))
+            given = verdicts_of(fusion)
+            for index, verdict in zip(inputs, given, strict=True):
+                named = verdict.record == index
+                verdicts[index] = verdict if named else Verdict(index, Reason.UNKNOWN)
+            yield Step(
+                fusion,
+                verdicts.get(fusion.index),
+                round_.base.index,
+                inputs,
+                drew_on=_drew_on(ledger, round_, fusion, inputs, given),
+                makers=(fusion.author,),
+            )
+        for listed in round_.inputs:
+            for record in listed.values():
+                makers = (record.author, *dealers) if round_.clustering else (record.author,)
+                yield Step(record, verdicts.get(record.index), round_.base.index, makers=makers)
+
+
+def _drew_on(
+    ledger: Ledger, round_: Round, fusion: Record, inputs: tuple[int, ...], given: list[Verdict]
+) -> tuple[int, ...]:
+    """An accepted input counts even at weight 0: it moves the bound and the integers' medians.
+
+    Where the verdicts are disputed or plainly wrong, nothing that the server saw is ruled out.
+    """
+    if not fusion.cid:
+        return ()
+    accepted = tuple(verdict.record for verdict in given if verdict.reason.accepted)
+    disputed = fusion is round_.result and round_.outcome == "disputed"
+    if accepted != inputs and (disputed or public_faults(ledger, fusion)):
+        return tuple(dict.fromkeys([*inputs, *(i for i in accepted if i < fusion.index)]))
+    return accepted
+
+
+def _tensors(ledger: Ledger, model: Record) -> bytes:
+    """The digest of a model's tensors. A release signs its file, so it has one only as a copy."""
+    if model.kind is Kind.PUBLISH:
+        label = ledger.releases.by_index[model.index].label
+        if label and label.same_as_parent and (parents := parents_of(ledger, model)):
+            return parents[0].digest
+    return model.digest
