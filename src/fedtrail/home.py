@@ -7,7 +7,7 @@ import getpass
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from fedtrail.ipfs.kubo import Kubo
     from fedtrail.roles.actor import Actor
     from fedtrail.services.kubo import KuboNode
+
+
+class NoNode(FedtrailError):
+    """The home has never started a Kubo node, and FEDTRAIL_IPFS names none."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +83,12 @@ class Home:
                 "Use `fedtrail key rotate`, or another FEDTRAIL_HOME."
             )
         path = self.folder / "keys" / f"{int(files[0].stem) + 1 if files else 1:04}.key"
-        password = self._password if not first else _ask_password(confirm=True)
+        # A password that has not opened a key yet is typed twice.
+        proven = not first and "_password" in self.__dict__
+        password = self._password if proven else _ask_password(confirm=True)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         save_key(path, key, password)
-        if first:
-            self.__dict__["_password"] = password
+        self.__dict__["_password"] = password
         return path
 
     def deployment(self) -> Deployment:
@@ -111,7 +116,7 @@ class Home:
             return KuboNode(url, os.environ.get("FEDTRAIL_IPFS_TOKEN", "none"), pid=0)
         if node := known_kubo(self.services):
             return node
-        raise FedtrailError(f"{self.folder} has no Kubo node. `fedtrail up` starts one.")
+        raise NoNode(f"{self.folder} has no Kubo node. `fedtrail up` starts one.")
 
     def kubo(self) -> "Kubo":
         from fedtrail.ipfs.kubo import Kubo
@@ -127,6 +132,7 @@ class Home:
         deployment = self.deployment()
         memory = self.folder / "seen" / f"{deployment.domain.id.hex()}.txt"
         with closing(Chain(deployment, memory)) as chain:
+            chain.require_history(self.saved_checkpoint(deployment.domain))
             if sync:
                 chain.sync()
             yield chain
@@ -136,8 +142,8 @@ class Home:
         """This home's member, ready to act."""
         from fedtrail.roles.actor import Actor
 
-        with self.chain(sync=sync) as chain, closing(self.kubo()) as kubo:
-            yield Actor(chain, kubo, self.keys())
+        with self.chain(sync=sync) as chain, ExitStack() as stack:
+            yield Actor(chain, lambda: stack.enter_context(closing(self.kubo())), self.keys())
 
     @cached_property
     def _password(self) -> str:

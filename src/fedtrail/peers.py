@@ -22,7 +22,6 @@ _RECONNECT_SECONDS = 2.0
 
 def announce(home: Home, actor: "Actor") -> None:
     """Put the addresses of this member's node on the record, if they have changed."""
-    actor.chain.sync()
     member = actor.member
     addresses = tuple(swarm.swarm_addresses(home.node())[:MAX_NODES])
     if addresses and addresses != member.nodes:
@@ -32,9 +31,7 @@ def announce(home: Home, actor: "Actor") -> None:
                 actor.statement(Kind.ANNOUNCE, context=word(member.announcements), details=details)
             )
         except Violation as violation:
-            if (
-                violation.rule != "already_submitted"
-            ):  # Else another of this member's roles just has.
+            if violation.rule != "already_submitted":  # Else another of its roles just has.
                 raise
 
 
@@ -45,7 +42,7 @@ def connect(home: Home, ledger: Ledger) -> list[str]:
         if member.revoked_at is None:
             with suppress(InputError):  # A member's bad address must not stop the others.
                 addresses.update(swarm.merge_peers((), member.nodes))
-    return swarm.connect_peers(node, addresses) if addresses and swarm.swarm_addresses(node) else []
+    return swarm.connect_peers(node, addresses) if addresses else []
 
 
 @contextmanager
@@ -64,7 +61,8 @@ def staying_connected(home: Home, ledger: Ledger) -> Iterator[None]:
 
     def dial() -> None:
         while not done.is_set():
-            with suppress(FedtrailError):  # The role's own work reports a node that is down.
+            # The role's own work reports a node that is down. No thread starts while Python exits.
+            with suppress(FedtrailError, OSError, RuntimeError):
                 connect(home, ledger)
             done.wait(_RECONNECT_SECONDS)
 

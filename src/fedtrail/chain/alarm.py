@@ -11,7 +11,7 @@ from fedtrail.chain.deployment import Deployment
 from fedtrail.web import is_loopback
 
 _POLL_SECONDS = 0.5
-_RECONNECT_SECONDS = 30.0
+_RECONNECT_SECONDS = 10.0
 
 
 class Alarm:
@@ -25,12 +25,15 @@ class Alarm:
         self._socket: ClientConnection | None = None
         self._retry_at = 0.0
 
-    def wait(self, seconds: float) -> None:
-        """Return when there may be a new record, and after `seconds` at the latest."""
+    def wait(self, seconds: float) -> bool:
+        """Return True when there may be a new record, or False after `seconds` with none."""
         try:
             if self._socket:
-                with suppress(TimeoutError):
+                try:
                     self._socket.recv(seconds)
+                except TimeoutError:
+                    return False
+                with suppress(TimeoutError):
                     while True:
                         self._socket.recv(0)
             elif time.monotonic() >= self._retry_at:
@@ -39,6 +42,7 @@ class Alarm:
                 time.sleep(min(seconds, _POLL_SECONDS))
         except (OSError, ValueError, WebSocketException):
             self.close()
+        return True
 
     def close(self) -> None:
         if self._socket:

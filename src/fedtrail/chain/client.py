@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.feed import Feed, Rewritten
+from fedtrail.chain.feed import Behind, Feed, Rewritten
 from fedtrail.chain.rpc import Rpc
-from fedtrail.errors import InputError, TransientError
+from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.files import read_small, write_file
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.ledger import Ledger
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from fedtrail.chain.sender import Sender
 
 _CONFIRMED_SECONDS = 1800.0
+_RING_SECONDS = 1.0  # A node may tell of a record a moment before it serves it.
+_QUIET_SECONDS = 10.0  # A subscription can die unnoticed.
 # An idle chain's clock stands still, so a trial against its last block would refuse these.
 _TIMED = (Kind.AREA_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.TIMEOUT)
 _CONSTANT_GAS = (Kind.UPDATE, Kind.GROUP_MEANS, Kind.SIGN_OFF)
@@ -37,12 +39,13 @@ class Chain:
         self._trusted: Checkpoint | None = None
         self._broken: Rewritten | None = None
         self._alarm: Alarm | None = None
+        self._rang_at = self._synced_at = float("-inf")
 
     @cached_property
     def sender(self) -> "Sender":
         from fedtrail.chain.sender import Sender
 
-        return Sender(self.rpc)
+        return Sender(self.rpc, self._memory.with_suffix(".lock") if self._memory else None)
 
     def close(self) -> None:
         self.rpc.close()
@@ -63,8 +66,8 @@ class Chain:
         with self._lock:
             if self._broken:
                 raise self._broken
-            entries = self._feed.read()
-            for entry in entries:
+            self._synced_at = float("-inf")
+            for entry in self._feed.read():
                 try:
                     self.ledger.append(entry)
                 except Violation as violation:
@@ -72,11 +75,14 @@ class Chain:
                     self._broken = Rewritten(f"record {index} breaks a rule, as {violation}")
                     raise self._broken from None
             for checkpoint in filter(None, (self._seen, self._trusted)):
+                if len(self.ledger.entries) < checkpoint.count:
+                    raise Behind(self.rpc.url)
                 if not self.ledger.extends(checkpoint):
                     raise Rewritten(f"it no longer holds the history {checkpoint}")
-            if self._memory and entries and self._seen != self.ledger.checkpoint:
+            if self._memory and self._seen != self.ledger.checkpoint:
+                write_file(self._memory, f"{self.ledger.checkpoint}\n".encode())
                 self._seen = self.ledger.checkpoint
-                write_file(self._memory, f"{self._seen}\n".encode())
+            self._synced_at = time.monotonic()
         return self.ledger
 
     def wait(self, seconds: float = 1.0) -> None:
@@ -84,7 +90,14 @@ class Chain:
         from fedtrail.chain.alarm import Alarm
 
         self._alarm = self._alarm or Alarm(self.deployment)
-        self._alarm.wait(seconds)
+        if self._alarm.wait(seconds):
+            self._rang_at = time.monotonic()
+
+    def refresh(self) -> Ledger:
+        """`sync` after a `wait`, unless the node's subscription says that nothing is new."""
+        quiet = self._synced_at - self._rang_at > _RING_SECONDS and not self._feed.unconfirmed
+        recent = time.monotonic() - self._synced_at < _QUIET_SECONDS
+        return self.ledger if self._alarm and quiet and recent else self.sync()
 
     def send(self, key: Key, statement: Statement) -> Record:
         """Sign a statement, and return its record once the ledger holds it."""
@@ -94,17 +107,26 @@ class Chain:
                 f"A record holds at most {MAX_STATEMENT_BYTES:,} bytes, and this one has "
                 f"{len(signed):,}. Shorten its text or settings."
             )
-        self.sender.submit(
-            self.deployment.registry, key, statement.kind, signed, self._gas(statement)
-        )
+        try:
+            self.sender.submit(
+                self.deployment.registry, key, statement.kind, signed, self._gas(statement)
+            )
+        except FedtrailError:
+            # Its receipt may have been lost, or another process of this member sent the same.
+            if record := self._find(signed, start):
+                return record
+            raise
         give_up, pause = time.monotonic() + _CONFIRMED_SECONDS, 0.001
         while time.monotonic() < give_up:
-            entries = self.sync().entries
-            for index in range(start, len(entries)):
-                if entries[index].raw[8:] == signed and index in self.ledger.records:
-                    return self.ledger.records[index]
+            if record := self._find(signed, start):
+                return record
             time.sleep(pause := min(2 * pause, 1.0))
         raise TransientError("A transaction was mined, but not confirmed in time. Try again.")
+
+    def _find(self, signed: bytes, start: int) -> Record | None:
+        entries = self.sync().entries
+        found = (index for index in range(start, len(entries)) if entries[index].raw[8:] == signed)
+        return self.ledger.records.get(next(found, -1))
 
     def _gas(self, statement: Statement) -> int | None:
         """A generous limit for the statements of a round, which are sent without a trial."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.rpc import Rpc, RpcError
-from fedtrail.errors import FedtrailError
+from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import keccak
 from fedtrail.protocol.records import Entry, fold
 from fedtrail.web import host_of
@@ -28,6 +28,17 @@ class Rewritten(FedtrailError):
         )
 
 
+class Behind(Rewritten, TransientError):
+    """The node shows less than was seen before. Only time tells a lag from a rollback."""
+
+    def __init__(self, url: str) -> None:
+        TransientError.__init__(
+            self,
+            f"The chain at {host_of(url)} lacks records that it is known to have had: it lags, or "
+            "was reorganised or rewritten. Nothing will be built on it unless they come back.",
+        )
+
+
 class Feed:
     """Follows one deployment."""
 
@@ -36,20 +47,23 @@ class Feed:
         self._head = deployment.domain.id
         self._next_block = deployment.block
         self._span = _WIDEST
+        self.unconfirmed = False  # Whether the last read left records to wait for.
 
     def read(self) -> list[Entry]:
         """The confirmed entries since the last call."""
         for pause in _PAUSES:
             # Asked first, so that the logs that follow must pass through it.
             claimed = self._claimed_head()
-            if claimed == self._head:
-                return []
-            if claimed and (entries := self._read_through(claimed)) is not None:
-                return entries
-            time.sleep(pause)
-        if not claimed:
-            raise Rewritten(f"{host_of(self._rpc.url)} has no contract at the registry's address")
-        raise Rewritten("its records do not lead from the head last seen to the head it now holds")
+            try:
+                entries = [] if claimed == self._head else self._read_through(claimed)
+            except Rewritten:
+                if not pause:
+                    raise
+                time.sleep(pause)
+            else:
+                self.unconfirmed = claimed != self._head
+                break
+        return entries
 
     def _claimed_head(self) -> bytes:
         answer = self._rpc.call(
@@ -60,23 +74,23 @@ class Feed:
         except (TypeError, ValueError):
             raise RpcError("eth_call", "its answer is not hexadecimal") from None
 
-    def _read_through(self, claimed: bytes) -> list[Entry] | None:
-        latest = self._rpc.number("eth_blockNumber")
-        head, found = self._head, False
+    def _read_through(self, claimed: bytes) -> list[Entry]:
+        if not claimed:
+            raise Rewritten(f"{host_of(self._rpc.url)} has no contract at the registry's address")
+        latest, head = self._rpc.number("eth_blockNumber"), self._head
         confirmed: list[Entry] = []
         cursor = self._head, self._next_block
         for block, emitted, entry in self._logs(latest):
             if (head := fold(head, entry.raw)) != emitted:
-                return None
-            found = found or head == claimed
+                raise Rewritten("its records do not follow from the head last seen")
             if block <= latest - self._deployment.confirmations:
                 confirmed.append(entry)
                 # Not `latest`: a node that lags answers for blocks that it has not seen.
                 cursor = head, block + 1
-        if not found:
-            return None
-        self._head, self._next_block = cursor
-        return confirmed
+            if head == claimed:  # It ends a block, and the blocks after it may be many.
+                self._head, self._next_block = cursor
+                return confirmed
+        raise Behind(self._rpc.url)
 
     def _logs(self, latest: int) -> Iterator[tuple[int, bytes, Entry]]:
         start = self._next_block

@@ -1,7 +1,10 @@
 """Sending transactions with web3 and eth-account. Readers of the record never load either."""
 
+import re
 import time
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from eth_account import Account
@@ -17,6 +20,7 @@ from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.records import Kind
+from fedtrail.services.processes import locked
 
 MAX_GAS = 1 << 24  # EIP-7825's cap on one transaction.
 _MINED_SECONDS = 180.0
@@ -35,9 +39,13 @@ class _Provider(BaseProvider):
 
 
 class Sender:
-    """Signs locally, so a node never sees a key. It reads no block headers, which vary by chain."""
+    """Signs locally, so a node never sees a key. It reads no block headers, which vary by chain.
 
-    def __init__(self, rpc: Rpc) -> None:
+    Processes that share a key take its nonces in turn, by the file `lock`.
+    """
+
+    def __init__(self, rpc: Rpc, lock: Path | None = None) -> None:
+        self._lock = lock
         self.rpc, self.web3 = rpc, Web3(_Provider(rpc), middleware=[], ens=None)
         self._price, self._priced_at = 0, -_PRICE_SECONDS
         self._stuck: dict[bytes, int] = {}  # By account: the price of what was never mined.
@@ -59,7 +67,9 @@ class Sender:
     def fund(self, address: bytes) -> bool:
         """Give an account ether, if this is a development chain."""
         if self.development_chain:
-            self.rpc.call(_SET_BALANCE[self.development_chain], address_text(address), hex(10**21))
+            with self._turn():
+                method = _SET_BALANCE[self.development_chain]
+                self.rpc.call(method, address_text(address), hex(10**21))
         return bool(self.development_chain)
 
     def submit(
@@ -101,27 +111,37 @@ class Sender:
         for tries_left in reversed(range(_NONCE_TRIES)):
             # Counting mined ones only makes this transaction replace the stuck one.
             count = call["from"], "latest" if stuck else "pending"
-            nonce = self.rpc.number("eth_getTransactionCount", *count)
-            fields: Any = {"nonce": nonce, "gas": gas, "gasPrice": price, "chainId": self.chain_id}
-            signed = Account.sign_transaction(call | fields, PrivateKey(key.secret))
+            fields: Any = call | {"gas": gas, "gasPrice": price, "chainId": self.chain_id}
             try:
-                self.web3.eth.send_raw_transaction(signed.raw_transaction)
+                with self._turn():
+                    nonce = self.rpc.number("eth_getTransactionCount", *count)
+                    transaction = self._broadcast(key, fields | {"nonce": nonce})
             except RpcError as error:
-                # If a reply was lost, the node is refusing the repeat of what it already has.
-                if not self.rpc.call("eth_getTransactionByHash", signed.hash.to_0x_hex()):
-                    self._priced_at = -_PRICE_SECONDS
-                    if tries_left and any(
-                        w in str(error).lower() for w in ("nonce", "underpriced")
-                    ):
-                        price = max(price, self._gas_price())
-                        time.sleep(0.1)  # Another process with this key took the nonce.
-                        continue
+                self._priced_at = -_PRICE_SECONDS
+                if not (tries_left and re.search("nonce|underpriced", str(error), re.IGNORECASE)):
                     raise
-            if receipt := self._receipt(signed.hash, call["from"], nonce):
-                return receipt
+                price = max(price, self._gas_price())
+                time.sleep(0.1)  # A copy of this key took the nonce.
+            else:
+                if receipt := self._receipt(transaction, call["from"], nonce, price):
+                    return receipt
         raise TransientError(f"Other transactions from {call['from']} keep taking its nonce.")
 
-    def _receipt(self, transaction: Any, account: str, nonce: int) -> TxReceipt | None:
+    def _broadcast(self, key: Key, fields: Any) -> Any:
+        signed = Account.sign_transaction(fields, PrivateKey(key.secret))
+        try:
+            self.web3.eth.send_raw_transaction(signed.raw_transaction)
+        except RpcError:
+            # If a reply was lost, the node is refusing the repeat of what it already has.
+            if not self.rpc.call("eth_getTransactionByHash", signed.hash.to_0x_hex()):
+                raise
+        return signed.hash
+
+    def _turn(self) -> AbstractContextManager[None]:
+        work = "sending a transaction"
+        return locked(self._lock, work, _MINED_SECONDS) if self._lock else nullcontext()
+
+    def _receipt(self, transaction: Any, account: str, nonce: int, price: int) -> TxReceipt | None:
         """None if another transaction was mined in its place."""
         give_up, pause, overtaken = time.monotonic() + _MINED_SECONDS, 0.0005, 0
         while time.monotonic() < give_up and overtaken < 3:
@@ -133,7 +153,7 @@ class Sender:
                 overtaken += self.rpc.number("eth_getTransactionCount", account, "latest") > nonce
         if overtaken:
             return None
-        self._stuck[bytes.fromhex(account[2:])] = self._price
+        self._stuck[bytes.fromhex(account[2:])] = price
         raise TransientError(f"A transaction was not mined in {_MINED_SECONDS:.0f} s. Try again.")
 
     def _gas_price(self) -> int:

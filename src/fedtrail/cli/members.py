@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from fedtrail.cli.options import AsJson
-from fedtrail.cli.terminal import note, show, show_json, show_line, show_rows
+from fedtrail.cli.options import AsJson, Yes
+from fedtrail.cli.terminal import confirm, note, show, show_json, show_line, show_rows
+from fedtrail.errors import InputError
 
 app = typer.Typer()
 key = typer.Typer(help="This home's key, which never leaves it.", no_args_is_help=True)
@@ -103,15 +104,26 @@ def admit(
     roles: Annotated[
         list[str] | None, typer.Option("--role", help="In place of those asked for.")
     ] = None,
+    yes: Yes = False,
 ) -> None:
     """As the operator, certify members' keys and roles."""
-    from fedtrail.consortium.membership import admit_request, parse_roles
+    from dataclasses import replace
+
+    from fedtrail.consortium import membership
     from fedtrail.home import Home
     from fedtrail.protocol.eip712 import address_text
 
-    with Home.default().actor() as actor:
-        for path in requests:
-            admitted = admit_request(actor, path, name, parse_roles(roles) if roles else None)
+    if name and len(requests) > 1:
+        raise InputError("--name is for one request. Admit that one by itself.")
+    home, granted = Home.default(), membership.parse_roles(roles or [])
+    applicants = [membership.read_request(path, home.deployment().domain) for path in requests]
+    with home.actor() as actor:
+        for asked in applicants:
+            applicant = replace(asked, name=name or asked.name, roles=granted or asked.roles)
+            address, labels = address_text(applicant.address), ", ".join(applicant.roles.labels)
+            if not yes:
+                confirm(f"Admit {applicant.name!r}, {address}, as {labels}?")
+            admitted = membership.admit(actor, applicant)
             address, labels = address_text(admitted.key.address), ", ".join(admitted.roles.labels)
             show_line(f"{admitted.name} is member {admitted.id}: {address}, {labels}")
             if not actor.chain.rpc.number("eth_getBalance", address, "latest"):
@@ -119,24 +131,30 @@ def admit(
 
 
 @member.command()
-def revoke(who: Who) -> None:
-    """As the operator, end a member's membership. Its earlier records stay valid."""
+def revoke(who: Who, yes: Yes = False) -> None:
+    """As the operator, end a member's membership for good. Its earlier records stay valid."""
     from fedtrail.home import Home
     from fedtrail.roles import operator
 
     with Home.default().actor() as actor:
-        operator.revoke(actor, found := actor.ledger.members.find(who))
+        found = actor.ledger.members.find(who)
+        if found.revoked_at is None and (yes or confirm(f"Revoke {found.name!r} for good?")):
+            operator.revoke(actor, found)
     show_line(f"{found.name} is revoked.")
 
 
 @member.command()
-def handover(who: Who) -> None:
+def handover(who: Who, yes: Yes = False) -> None:
     """As the operator, make another member the operator."""
     from fedtrail.home import Home
     from fedtrail.roles import operator
 
     with Home.default().actor() as actor:
-        operator.hand_over(actor, found := actor.ledger.members.find(who))
+        found = actor.ledger.members.find(who)
+        if found.id != actor.ledger.members.operator and (
+            yes or confirm(f"Make {found.name!r} the operator? Only they can hand it back.")
+        ):
+            operator.hand_over(actor, found)
     show_line(f"{found.name} is the operator.")
 
 

@@ -27,10 +27,16 @@ def up(
         Path | None, typer.Option(metavar="FILE", help="Join this deployment; start no chain.")
     ] = None,
     rpc: Annotated[
-        str | None, typer.Option(metavar="URL", help="With --join: your own node of its chain.")
+        str | None, typer.Option(metavar="URL", help="Your own node of the deployment's chain.")
     ] = None,
     swarm_listen: SwarmListen = None,
     swarm_port: SwarmPort = None,
+    rpc_port: Annotated[
+        int | None, typer.Option(help="The local chain's port; at first, a free one.")
+    ] = None,
+    ipfs_port: Annotated[
+        int | None, typer.Option(help="The port of Kubo's RPC; at first, a free one.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a durable chain and Kubo on loopback. The first time, also make a key and deploy."""
@@ -38,10 +44,16 @@ def up(
     from fedtrail.home import Home
     from fedtrail.protocol.eip712 import address_text
 
-    if rpc and not join:
-        raise InputError("--rpc goes with --join. To deploy to a node, use `fedtrail deploy`.")
     home = Home.default()
-    running = local.up(home, join=join, rpc=rpc, swarm_listen=swarm_listen, swarm_port=swarm_port)
+    running = local.up(
+        home,
+        join=join,
+        rpc=rpc,
+        swarm_listen=swarm_listen,
+        swarm_port=swarm_port,
+        rpc_port=rpc_port,
+        ipfs_port=ipfs_port,
+    )
     facts = {
         "rpc": running.deployment.rpc,
         "ipfs": running.kubo.url,
@@ -62,12 +74,20 @@ def down() -> None:
 
 
 @app.command(rich_help_panel=_PANEL)
-def doctor(as_json: AsJson = False) -> None:
+def doctor(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[CHECK]...", help="Only these, which must be set up: a health check."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Check the programs, services, key, membership and funds, and say what to do."""
     from fedtrail.consortium.doctor import examine
     from fedtrail.home import Home
 
-    checks = list(examine(Home.default()))
+    checks = examine(Home.default(), names or ())
     if as_json:
         show_json(list(map(asdict, checks)))
     else:
@@ -107,12 +127,22 @@ def serve(
     service: Annotated[Literal["chain", "ipfs"], typer.Argument(help="chain or ipfs.")],
     port: Annotated[int, typer.Option(help="The RPC's port.")],
     host: Annotated[str, typer.Option(metavar="IP", help="The RPC's address.")] = "127.0.0.1",
+    swarm_listen: SwarmListen = None,
+    swarm_port: SwarmPort = None,
 ) -> None:
     """Run the chain or Kubo in the foreground, for a container. Kubo takes FEDTRAIL_IPFS_TOKEN."""
     from fedtrail.home import Home
     from fedtrail.services import durable
 
-    folder = Home.default().services
+    home = Home.default()
     if service == "chain":
-        durable.serve_chain(folder, host, port)
-    durable.serve_kubo(folder, host, port, token=os.environ.get("FEDTRAIL_IPFS_TOKEN"))
+        durable.serve_chain(home.services, host, port)
+    durable.serve_kubo(
+        home.services,
+        host,
+        port,
+        token=os.environ.get("FEDTRAIL_IPFS_TOKEN"),
+        swarm_key=home.deployment().swarm_key if home.joined else None,
+        swarm_listen=swarm_listen,
+        swarm_port=swarm_port,
+    )

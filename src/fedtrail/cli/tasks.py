@@ -1,11 +1,15 @@
 """`fedtrail task` and `fedtrail run`."""
 
+import os
+import signal
+import sys
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from fedtrail.cli.options import AsJson, CodeOption, TaskNumber
+from fedtrail.cli.options import AsJson, CodeOption, TaskNumber, Yes
 from fedtrail.cli.reading import with_read_options
 from fedtrail.cli.terminal import (
     confirm,
@@ -27,6 +31,7 @@ app.add_typer(task, name="task", rich_help_panel="Run a consortium")
 
 Data = Annotated[Path | None, typer.Option(help="This member's own data. It never leaves.")]
 _NAMES_SHOWN = 12
+_UNWIND_SECONDS = 1.0
 
 
 @task.command("open")
@@ -47,9 +52,10 @@ def open_(
     """As an issuer, freeze a task's terms and share its first model. Prints its number."""
     from fedtrail.consortium.tasks import open_from_file
     from fedtrail.home import Home
+    from fedtrail.jobs.code import explaining
     from fedtrail.peers import in_swarm
 
-    with in_swarm(Home.default()) as actor:
+    with explaining(code), in_swarm(Home.default()) as actor:
         opened = open_from_file(actor, terms, code=code, data=data, start=start, options=reading)
     if not opened.terms.policy.auditors:
         note("The terms name no auditor, so nobody will be able to recompute the areas' fusions.")
@@ -60,9 +66,7 @@ def open_(
 @task.command()
 def join(
     number: TaskNumber,
-    yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Do not ask, even at a terminal.")
-    ] = False,
+    yes: Yes = False,
     small_groups: Annotated[
         bool, typer.Option("--allow-small-groups", help="Consent to groups of under five vehicles.")
     ] = False,
@@ -81,6 +85,7 @@ def join(
         if yes or confirm("Join?"):
             actor.chain.sync()
             join_task(actor, found, small_groups=small_groups)
+            note("Keep `fedtrail run` going for each of your roles until the task ends.")
 
 
 @task.command()
@@ -120,7 +125,7 @@ def watch(number: TaskNumber) -> None:
                 raise typer.Exit(int(facts["status"] not in ("reached", "exhausted")))
             shown = lines
             chain.wait()
-            persist(chain.sync)
+            persist(chain.refresh)
 
 
 @task.command()
@@ -140,6 +145,7 @@ def result(
     number: TaskNumber,
     out: Annotated[Path, typer.Option(help="The model's file or, with --data, the labels'.")],
     data: Annotated[Path | None, typer.Option(help="Label these tracks with a clustering.")] = None,
+    code: CodeOption = None,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -147,12 +153,13 @@ def result(
     from fedtrail import peers
     from fedtrail.consortium.tasks import write_labels, write_model
     from fedtrail.home import Home
+    from fedtrail.jobs.code import explaining
 
-    with (home := Home.default()).actor() as actor:
+    with explaining(code), (home := Home.default()).actor() as actor:
         found = actor.ledger.task(number)
         peers.connect(home, actor.ledger)
         if data:
-            write_labels(actor, found, data, out, reading)
+            write_labels(actor, found, data, out, code, reading)
         else:
             write_model(actor, found, out)
     if not found.ended:
@@ -181,16 +188,27 @@ def run(
     reading: ReadOptions,
 ) -> None:
     """Serve the tasks that this member has joined. Safe to stop and start at any moment."""
-    try:
-        from fedtrail.consortium.membership import parse_roles
-        from fedtrail.consortium.serving import Equipment, serve
-        from fedtrail.home import Home
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    from fedtrail.consortium.membership import parse_roles
+    from fedtrail.consortium.serving import Equipment, serve
+    from fedtrail.home import Home
 
-        timestamp_log()
-        equipment = Equipment(code=code, data=data, device=device, options=reading)
-        serve(Home.default(), parse_roles([role]), equipment, only)
-    except KeyboardInterrupt:  # SIGTERM arrives as this too.
-        note("Stopped.")
+    timestamp_log()
+    equipment = Equipment(code=code, data=data, device=device, options=reading)
+    serve(Home.default(), parse_roles([role]), equipment, only)
+
+
+def _stop(*_: object) -> None:
+    """Unwind, but wait for no thread that is still fetching: a role has nothing to save.
+
+    It is not a KeyboardInterrupt, which some trainers catch and answer with a half-trained model.
+    """
+    os.write(2, b"Stopped.\n")  # The signal may have come in the middle of a print.
+    timer = threading.Timer(_UNWIND_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
+    sys.exit(0)
 
 
 def _show_terms(found: "Task") -> None:
@@ -201,6 +219,8 @@ def _show_terms(found: "Task") -> None:
     show_line(
         f"At most {terms.rounds} rounds, {terms.deadlines.update} s an update, δ = {policy.delta}."
     )
+    if policy.settings:
+        show_line(f"Settings: {policy.settings}")
     for number, area in enumerate(terms.areas):
         members = _some(list(map(name, area.participants)))
         show_line(

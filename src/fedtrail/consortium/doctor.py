@@ -1,18 +1,19 @@
 """Checking a home's programs, services, membership and funds."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from time import time
 
 from fedtrail import peers
 from fedtrail.chain.client import Chain
-from fedtrail.errors import FedtrailError
-from fedtrail.home import Home
+from fedtrail.chain.rpc import Rpc
+from fedtrail.errors import FedtrailError, InputError
+from fedtrail.home import Home, NoNode
 from fedtrail.protocol.eip712 import address_text
-from fedtrail.services import programs
+from fedtrail.services import durable, programs
 from fedtrail.web import host_of
 
 _LEAST_FREE_BYTES = 1 << 30
@@ -28,36 +29,54 @@ class Check:
     detail: str
 
 
-def examine(home: Home) -> Iterator[Check]:
-    """Look, and change nothing. What is simply not set up yet is not a fault."""
-    for program in (programs.KUBO, programs.NODE, programs.ANVIL, programs.GANACHE):
-        yield _check(program.name, partial(_program, program))
-    yield _check("disk", partial(_disk, home))
-    yield _check("key", partial(_key, home))
-    if not home.joined:
-        yield Check("deployment", True, "none yet; `fedtrail up` makes one")
-        return
-    yield _check("ipfs", partial(_kubo, home))
-    try:
-        with home.chain() as chain:
-            count = len(chain.ledger.entries)
-            yield Check("chain", True, f"{host_of(chain.deployment.rpc)}, {count} valid records")
-            yield _check("clock", partial(_clock, chain))
-            yield _check("member", partial(_member, home, chain))
-            yield _check("peers", partial(_peers, home, chain))
-    except FedtrailError as error:
-        yield Check("chain", False, str(error))
+class _NotYet(FedtrailError):
+    """Something has simply not been set up."""
 
 
-def _check(name: str, look: Callable[[], str]) -> Check:
+def examine(home: Home, names: Sequence[str] = ()) -> list[Check]:
+    """Make every check, or those named. What is not set up yet is a fault only if it is named."""
+    with ExitStack() as stack:
+
+        @cache
+        def chain() -> Chain:
+            if not home.joined:
+                raise _NotYet("no deployment yet; `fedtrail up` makes one")
+            return stack.enter_context(home.chain())
+
+        needed = (programs.KUBO, programs.NODE, programs.ANVIL, programs.GANACHE)
+        looks: dict[str, Callable[[], str]] = {p.name.lower(): partial(_program, p) for p in needed}
+        looks |= {
+            "disk": partial(_disk, home),
+            "key": partial(_key, home),
+            "ipfs": partial(_kubo, home),
+            "chain": partial(_chain, home, chain),
+        }
+        on_chain: dict[str, Callable[[], str]] = {
+            "clock": lambda: _clock(chain()),
+            "member": lambda: _member(home, chain()),
+            "peers": lambda: _peers(home, chain()),
+        }
+        looks |= on_chain
+        if unknown := [name for name in names if name not in looks]:
+            raise InputError(f"There is no check {unknown[0]!r}. They are {', '.join(looks)}.")
+        checks = []
+        for name in names or looks:
+            if names or name not in on_chain or chain.cache_info().currsize:
+                checks.append(_check(name, looks[name], required=bool(names)))
+        return checks
+
+
+def _check(name: str, look: Callable[[], str], *, required: bool) -> Check:
     try:
         return Check(name, True, look())
     except FedtrailError as error:
-        return Check(name, False, str(error))
+        return Check(name, isinstance(error, _NotYet) and not required, str(error))
 
 
 def _program(program: programs.Program) -> str:
-    return str(programs.locate(program) or "not installed; it is fetched on first use")
+    if not (path := programs.locate(program)):
+        raise _NotYet("not installed; it is fetched on first use")
+    return str(path)
 
 
 def _disk(home: Home) -> str:
@@ -72,13 +91,25 @@ def _key(home: Home) -> str:
     for path in home.key_files():
         if path.stat().st_mode & 0o077:
             raise FedtrailError(f"others can read {path}. Run: chmod 600 on it.")
-    address = home.address()
-    return address_text(address) if address else "none yet; `fedtrail key new` makes one"
+    if not (address := home.address()):
+        raise _NotYet("none yet; `fedtrail key new` makes one")
+    return address_text(address)
 
 
 def _kubo(home: Home) -> str:
-    with closing(home.kubo()) as kubo:
+    try:
+        kubo = home.kubo()
+    except NoNode as error:
+        raise _NotYet(str(error)) from None
+    with closing(kubo):
         return f"Kubo {kubo.call('version')['Version']} at {kubo.url}"
+
+
+def _chain(home: Home, chain: Callable[[], Chain]) -> str:
+    if not home.joined and (node := durable.known_chain(home.services)):
+        with closing(Rpc(node.url)) as rpc:
+            return f"{node.url}, at block {rpc.number('eth_blockNumber')}"
+    return f"{host_of(chain().deployment.rpc)}, {len(chain().ledger.entries)} valid records"
 
 
 def _clock(chain: Chain) -> str:
@@ -90,7 +121,7 @@ def _clock(chain: Chain) -> str:
 def _member(home: Home, chain: Chain) -> str:
     address = home.address() or b""
     if not (member := chain.ledger.members.by_address.get(address)):
-        return "not admitted yet; send the operator a `fedtrail member request`"
+        raise _NotYet("not admitted yet; send the operator a `fedtrail member request`")
     if member.revoked_at is not None:
         raise FedtrailError(f"{member.name} is revoked.")
     balance = chain.rpc.number("eth_getBalance", address_text(address), "latest")

@@ -10,12 +10,13 @@ from msgspec import structs
 
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
+from fedtrail.chain.feed import Rewritten
 from fedtrail.errors import InputError
 from fedtrail.home import Home
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
-from fedtrail.services import durable
+from fedtrail.services import durable, swarm
 from fedtrail.services.chain import ChainNode
 from fedtrail.services.kubo import KuboNode
 from fedtrail.services.processes import locked
@@ -42,20 +43,26 @@ def up(
     rpc: str | None = None,
     swarm_listen: str | None = None,
     swarm_port: int | None = None,
+    rpc_port: int | None = None,
+    ipfs_port: int | None = None,
 ) -> Running:
     """Start the home's Kubo node and, unless it joins a deployment, its own chain."""
     with _alone(home):
-        if join:
-            join_deployment(home, join, rpc)
+        if rpc and not (join or home.joined):
+            raise InputError("--rpc goes with --join. To deploy to a node, use `fedtrail deploy`.")
+        if join or rpc:
+            join_deployment(home, join or home.deployment_file, rpc)
         ensure_key(home)
         chain = None
         if (before := durable.known_chain(home.services)) or not home.joined:
-            chain = durable.start_chain(home.services)
+            chain = durable.start_chain(home.services, rpc_port)
             if before and home.joined and home.deployment().rpc == before.url != chain.url:
                 structs.replace(home.deployment(), rpc=chain.url).save(home.deployment_file)
             _deploy(home, chain.url, None, "operator")
         deployment = home.deployment()
-        kubo = durable.start_kubo(home.services, deployment.swarm_key, swarm_listen, swarm_port)
+        kubo = durable.start_kubo(
+            home.services, deployment.swarm_key, swarm_listen, swarm_port, port=ipfs_port
+        )
         return Running(deployment, chain, kubo)
 
 
@@ -81,9 +88,19 @@ def join_deployment(home: Home, path: Path, rpc: str | None = None) -> None:
             f"{home.folder} already belongs to another deployment. "
             "Set FEDTRAIL_HOME to a new folder for this one."
         )
+    if not rpc and home.joined and (rpc := home.deployment().rpc) != deployment.rpc:
+        log.info("This home keeps its own node, %s. `fedtrail up --rpc` changes it.", host_of(rpc))
     deployment = structs.replace(deployment, rpc=rpc or deployment.rpc)
+    if deployment.swarm_key is not None:
+        swarm.parse_swarm_key(deployment.swarm_key)
     with closing(Chain(deployment)) as chain:
-        chain.sync()  # Keep nothing that does not work.
+        try:
+            chain.sync()  # Keep nothing that does not work.
+        except Rewritten:
+            raise InputError(
+                f"The chain at {host_of(deployment.rpc)} does not hold the deployment in {path}. "
+                "Name a node of the operator's chain with `fedtrail up --join FILE --rpc URL`."
+            ) from None
     home.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     deployment.save(home.deployment_file)
 

@@ -1,5 +1,6 @@
 """A member's request to be admitted, and the rotation of its key."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -25,6 +26,16 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     keys: bytes
 
 
+@dataclass(frozen=True)
+class Applicant:
+    """A request whose keys have been checked."""
+
+    name: str
+    roles: Role
+    address: bytes
+    certified: bytes
+
+
 def parse_roles(names: list[str]) -> Role:
     """The roles with these names."""
     bits, roles = {name: bit for bit, name in ROLE_NAMES.items()}, Role(0)
@@ -44,24 +55,33 @@ def write_request(path: Path, domain: Domain, key: Key, name: str, roles: Role) 
         write_file(path, content, overwrite=False)
 
 
-def admit_request(actor: Actor, path: Path, name: str | None, roles: Role | None) -> Member:
-    """Admit the member that a request describes, unless it has been admitted."""
+def read_request(path: Path, domain: Domain) -> Applicant:
+    """Who asks to be admitted, once its keys are checked."""
     try:
         request = msgspec.json.decode(read_small(path), type=Request)
         if len(request.keys) != CERTIFIED_BYTES:
             raise ValueError("its keys are cut short")
-        keys = PublicKeys.verified(actor.ledger.domain, request.keys)
+        keys = PublicKeys.verified(domain, request.keys)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not from `fedtrail member request` ({error}).") from None
     except Violation:
         raise InputError(
             f"{path} was altered, or made for another deployment. Ask for a new one."
         ) from None
-    known = actor.ledger.members.by_address.get(keys.address)
-    if known and known.revoked_at is None:
-        return known
-    roles = parse_roles(request.roles) if roles is None else roles
-    return operator.admit(actor, request.keys, roles, name or request.name)
+    return Applicant(request.name, parse_roles(request.roles), keys.address, request.keys)
+
+
+def admit(actor: Actor, applicant: Applicant) -> Member:
+    """Admit an applicant, unless that has been done."""
+    known = actor.ledger.members.by_address.get(applicant.address)
+    if known is None or known.revoked_at is not None:
+        return operator.admit(actor, applicant.certified, applicant.roles, applicant.name)
+    if applicant.roles not in known.roles:
+        raise InputError(
+            f"{known.name} is already a member, as {', '.join(known.roles.labels)}, and a member's "
+            "roles are fixed. For another role, it asks again from a new FEDTRAIL_HOME."
+        )
+    return known
 
 
 def rotate_key(home: Home, actor: Actor) -> tuple[Key, bool]:

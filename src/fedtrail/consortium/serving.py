@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from fedtrail import peers
-from fedtrail.errors import InputError
+from fedtrail.errors import FedtrailError, InputError
 from fedtrail.fl.work import Work
 from fedtrail.home import Home
-from fedtrail.jobs.code import code_for
+from fedtrail.jobs.code import code_for, explaining
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.tasks import Task
 from fedtrail.roles import loop
@@ -20,7 +20,10 @@ from fedtrail.roles.auditor import Auditor
 from fedtrail.roles.issuer import Issuer
 from fedtrail.roles.participant import Participant
 from fedtrail.roles.servers import AreaServer, GlobalServer
+from fedtrail.services.processes import locked
 from fedtrail.trajectories.options import ReadOptions
+
+_LOCK_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +50,21 @@ def serve(home: Home, role: Role, equipment: Equipment, only: int | None = None)
         raise InputError(f"There is no {equipment.data}. Give --data a file or folder that exists.")
     if role is Role.PARTICIPANT and not (equipment.data or equipment.code):
         raise InputError("A participant trains on its own data. Name it with --data.")
-    if role is Role.AUDITOR:
-        _keep_evidence(home, only)
-        return
+    if role not in (Role.PARTICIPANT, Role.ISSUER) and (equipment.data or equipment.code):
+        raise InputError(f"The {role.labels[0]} runs no code on data. Leave out --data and --code.")
+    home.deployment()
+    name = role.labels[0] + ("" if only is None else f" for task {only}")
+    lock = home.folder / "roles" / f"{name.replace(' ', '-')}.lock"
+    with locked(lock, f"running as this home's {name}", _LOCK_SECONDS), explaining(equipment.code):
+        if equipment.code:
+            code_for("", equipment.code)  # A mistake shows now, and not when a task begins.
+        if role is Role.AUDITOR:
+            _keep_evidence(home, only)
+        else:
+            _reconcile(home, role, equipment, only)
+
+
+def _reconcile(home: Home, role: Role, equipment: Equipment, only: int | None) -> None:
     with home.actor(sync=False) as actor:
         loop.persist(actor.chain.sync)
         if role not in actor.member.roles:
@@ -75,7 +90,9 @@ def _role_maker(
         if role is Role.PARTICIPANT and me in task.terms.participants:
             return Participant(actor, equipment.work(task))
         if role is Role.ISSUER and me == task.issuer:
-            return Issuer(actor, equipment.work(task) if equipment.data or equipment.code else None)
+            if not equipment.data and (equipment.code or task.terms.theta is not None):
+                log.warning("task %d: without --data there is no score, so no early end", task.id)
+            return Issuer(actor, equipment.work(task) if equipment.data else None)
         if role is Role.AREA_SERVER:
             return AreaServer(actor)
         return GlobalServer(actor) if role is Role.GLOBAL_SERVER else _Bystander(actor)
@@ -96,12 +113,17 @@ class _Bystander:
 def _keep_evidence(home: Home, only: int | None) -> None:
     with home.chain(sync=False) as chain, closing(home.kubo()) as kubo:
         ledger = chain.ledger
-        chain.require_history(home.saved_checkpoint(ledger.domain))
         auditor = Auditor(chain, kubo, partial(home.save_checkpoint, ledger.domain))
+        loop.persist(chain.sync)
+        task = None if only is None else ledger.task(only)
+        log.info("keeping the evidence in %s", home.folder)
         with peers.staying_connected(home, ledger):
-            while True:
-                loop.persist(chain.sync)
+            while not (task and task.ended) or (missing := auditor.missing(task.id)) is None:
                 if not loop.persist(auditor.step):
-                    if only is not None and ledger.task(only).ended:
-                        return
                     chain.wait()
+                loop.persist(chain.refresh)
+    if missing:
+        raise FedtrailError(
+            f"No node served the content of {len(missing)} of task {only}'s records. The rest is "
+            "kept. Run this again when their authors are online."
+        )

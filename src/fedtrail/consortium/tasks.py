@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
@@ -69,18 +70,28 @@ def write_model(actor: Actor, task: Task, out: Path) -> None:
 
 
 def write_labels(
-    actor: Actor, task: Task, data: Path, out: Path, options: ReadOptions | None = None
+    actor: Actor,
+    task: Task,
+    data: Path,
+    out: Path,
+    code: str | None = None,
+    options: ReadOptions | None = None,
 ) -> None:
-    """Label a participant's own tracks with a finished clustering task's medoids."""
+    """Label a participant's own tracks, or its own code's items, with a task's medoids."""
+    import polars as pl
+
     from fedtrail.clustering import labels_table
-    from fedtrail.fl.training import TorchWork
-    from fedtrail.jobs.clustering import job
     from fedtrail.trajectories.export import check_output, write_csv
 
-    if task.terms.policy.job != "clustering":
-        raise InputError(f"Task {task.id} is not of the clustering job, so it gives no labels.")
+    policy = task.terms.policy
+    if not task.terms.clustering:
+        raise InputError(f"Task {task.id} has no clustering, so no labels. Leave out --data.")
+    if actor.member.id not in task.terms.participants:
+        raise InputError(
+            f"Only task {task.id}'s participants hold the secret that labelling needs."
+        )
     check_output(out, data)
-    clustering, settings = job(options), task.terms.policy.settings
-    own = clustering.load(data, settings)
-    labels = Participant(actor, TorchWork(clustering, clustering.build(settings), own)).labels(task)
-    write_csv(out, labels_table(own.tracks, labels))
+    work: Any = code_for(policy.job, code, options).work(data, policy.settings, "cpu")
+    labels = Participant(actor, work).labels(task)
+    items = pl.DataFrame({"cluster": labels}).with_row_index("item")
+    write_csv(out, items if code else labels_table(work.data.tracks, labels))

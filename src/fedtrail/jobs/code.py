@@ -1,13 +1,18 @@
 """The local code that a member runs for a task. A task's terms can never select a member's file."""
 
 import importlib
-import runpy
+import importlib.util
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Protocol, runtime_checkable
 
-from fedtrail.errors import InputError
+from fedtrail.errors import FedtrailError, InputError
 from fedtrail.fl.job import Job, Settings
 from fedtrail.fl.work import Work
 from fedtrail.protocol.tensors import Tensors
@@ -78,11 +83,41 @@ def code_for(job: str, reference: str | None, options: ReadOptions | None = None
     if reference is not None:
         return _load(reference)
     if job not in BUILT_IN:
+        named = f"The job {job!r} is not" if job else "The terms name no `job` that is"
         raise InputError(
-            f"The job {job!r} is not built in ({', '.join(BUILT_IN)}). "
-            "Name your own code for it with --code FILE.py."
+            f"{named} built in ({', '.join(BUILT_IN)}). Name your own code with --code FILE.py."
         )
     return TorchCode(importlib.import_module(f"fedtrail.jobs.{job}").job(options))
+
+
+@contextmanager
+def explaining(reference: str | None) -> Iterator[None]:
+    """Turn an exception in the member's own file into a message that names the line."""
+    try:
+        yield
+    except FedtrailError:
+        raise
+    except Exception as error:
+        place = (reference or "").partition(":")[0]
+        file = str(Path(place).resolve())
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        if isinstance(error, SyntaxError) and error.filename == file:
+            lines.append(error.lineno)
+        if not lines:
+            raise
+        raise InputError(f"{place}, line {lines[-1]}: {type(error).__name__}: {error}") from error
+
+
+@cache
+def _import_file(path: Path) -> ModuleType:
+    # Under its own name where that is free, so that a DataLoader's workers can import it too.
+    taken = "." in path.stem or path.stem in sys.modules or importlib.util.find_spec(path.stem)
+    spec = importlib.util.spec_from_file_location("fedtrail_job" if taken else path.stem, path)
+    assert spec is not None and spec.loader is not None
+    sys.path.append(str(path.parent))  # For its neighbours, which must not hide our own imports.
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _load(reference: str) -> Code:
@@ -90,8 +125,7 @@ def _load(reference: str) -> Code:
     if place.endswith(".py"):
         if not Path(place).is_file():
             raise InputError(f"There is no file {place}. Give --code FILE.py or FILE.py:NAME.")
-        sys.path.insert(0, str(Path(place).resolve().parent))  # As when Python runs it.
-        found = runpy.run_path(place).get(name or "job")
+        found = getattr(_import_file(Path(place).resolve()), name or "job", None)
     else:
         try:
             found = getattr(importlib.import_module(place), name or "job", None)

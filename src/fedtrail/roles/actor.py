@@ -1,8 +1,9 @@
 """A member at work: its keys, its view of the chain and its Kubo node."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -19,21 +20,34 @@ from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.records import CONTENT, Kind, Record, Statement
 from fedtrail.protocol.tasks import Purpose, Task, public_key_of
 from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.violations import Violation
 from fedtrail.streams import Chunk
 
 log = logging.getLogger(__name__)
 
 
 class Actor:
-    """Signs, seals and opens for one member. `keys` are its current key and any former ones."""
+    """Signs, seals and opens for one member. `keys` are its current key and any former ones.
+
+    `kubo` may be a function that gives the node, since many statements have no content.
+    """
 
     def __init__(
-        self, chain: Chain, kubo: Kubo, keys: Sequence[Key], *, quiet: bool = False
+        self,
+        chain: Chain,
+        kubo: Kubo | Callable[[], Kubo],
+        keys: Sequence[Key],
+        *,
+        quiet: bool = False,
     ) -> None:
-        self.chain, self.kubo, self.keys = chain, kubo, keys
+        self.chain, self._kubo, self.keys = chain, kubo, keys
         self.reader = Reader(chain.ledger, keys, self._fetch)
         self.patience, self._quiet = PATIENCE, quiet
         self._base: tuple[bytes, Tensors] | None = None
+
+    @cached_property
+    def kubo(self) -> Kubo:
+        return self._kubo() if callable(self._kubo) else self._kubo
 
     @property
     def ledger(self) -> Ledger:
@@ -72,7 +86,7 @@ class Actor:
     def send(self, statement: Statement) -> Record:
         return self.chain.send(self.key, statement)
 
-    def report(self, record: Record, event: str, level: int = logging.INFO) -> None:
+    def report(self, record: Statement, event: str, level: int = logging.INFO) -> None:
         """Log one step in one line."""
         place = f"task {record.task}" + (f", round {record.round}" if record.round else "")
         level = logging.DEBUG if self._quiet and level == logging.INFO else level
@@ -112,9 +126,24 @@ class Actor:
             return False
         statement = self.statement(Kind.CHANNEL, task=task.id, area=area)
         readers = task.readers(purpose, area)
-        record = self.share_key(statement, X25519PrivateKey.generate(), readers, purpose)
-        self.report(record, f"shared a new key for {purpose.name.lower().replace('_', ' ')}")
+        try:
+            record = self.share_key(statement, X25519PrivateKey.generate(), readers, purpose)
+        except Violation as violation:
+            # A command and this member's running role both try, and a key may change meanwhile.
+            if violation.rule not in ("already_submitted", "stale_keys"):
+                raise
+            if not task.fresh_channel(purpose, area):
+                self.chain.wait(0.25)
+                self.chain.sync()
+        else:
+            self.report(record, f"shared a new key for {purpose.name.lower().replace('_', ' ')}")
         return True
+
+    def channel(self, task: Task, purpose: Purpose, area: int = 0) -> Record:
+        """A fresh channel that this member owns, opened now if need be."""
+        while not (channel := task.fresh_channel(purpose, area)):
+            self.refresh_channel(task, purpose, area)
+        return channel
 
     def base(self, task: Task) -> Tensors:
         """The current round's base model, read once."""

@@ -20,6 +20,7 @@ _PATIENCE = 5.0
 _LONGEST_PAUSE = 3600.0
 _MAX_KEYRING_BYTES = 16 << 20
 _THREADS = 8
+_PAUSE_AFTER_THREE_TRIES = 4.0
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,12 @@ class Auditor:
     def due(self) -> list[Record]:
         """The records whose content is not pinned yet, and has not just failed to come."""
         return [record for record, (at, _) in self._wanted.items() if at <= time.monotonic()]
+
+    def missing(self, task: int) -> list[Record] | None:
+        """The task's records whose content would not come; None while some still may."""
+        pauses = {r: pause for r, (_, pause) in self._wanted.items() if r.task == task}
+        tried = all(pause >= _PAUSE_AFTER_THREE_TRIES for pause in pauses.values())
+        return list(pauses) if tried and self._count == len(self.chain.ledger.entries) else None
 
     def step(self) -> bool:
         """Catch up with the ledger. Returns whether there was anything to do."""

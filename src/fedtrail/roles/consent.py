@@ -11,6 +11,8 @@ from fedtrail.roles.actor import Actor
 
 def positions_of(actor: Actor, task: Task) -> list[int]:
     """This member's places in a task that it could serve."""
+    if task.ended:
+        raise FedtrailError(f"Task {task.id} has ended: it is {task.phase.label}.")
     if task.flaw:
         raise FedtrailError(f"Task {task.id}'s terms are not usable: {task.flaw}.")
     if task.terms.policy.rules != RULES:
@@ -62,6 +64,6 @@ def join_task(actor: Actor, task: Task, *, small_groups: bool = False) -> None:
             actor.report(actor.send(statement), "joined")
         # A server shares its key at once, so that nobody waits for it to start.
         if position == 0:
-            actor.refresh_channel(task, Purpose.AREA_MODELS)
+            actor.channel(task, Purpose.AREA_MODELS)
         elif position < terms.starts[0]:
-            actor.refresh_channel(task, Purpose.UPDATES, position - 1)
+            actor.channel(task, Purpose.UPDATES, position - 1)

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from fedtrail.errors import InputError
+from fedtrail.errors import FedtrailError, InputError
 from fedtrail.fl import review
 from fedtrail.fl.work import Work, seed_for
 from fedtrail.protocol import tensors
@@ -21,28 +21,49 @@ _ISSUER_POSITION = 2**32 - 1
 
 
 def open_task(actor: Actor, terms: Terms, first_model: Tensors) -> Task:
-    """Freeze the terms, and share the first model with the task's members."""
+    """Freeze the terms, and share the first model with the task's members.
+
+    If the same call was cut short between the two, this finishes its task.
+    """
     _require_roles(actor, terms)
     if not any(map(tensors.is_float, first_model.values())):
         raise InputError("The model has no floating-point tensor, so there is nothing to train.")
-    fields = {"digest": tensors.digest(first_model), "details": terms.encode()}
-    while True:
-        number = len(actor.chain.sync().tasks) + 1
-        try:
-            actor.send(actor.statement(Kind.OPEN, task=number, **fields))
-            break
-        except Violation:
-            if len(actor.chain.sync().tasks) < number:  # Else another issuer took the number.
-                raise
-    task = actor.ledger.tasks[number]
-    while not (channel := task.fresh_channel(Purpose.GLOBAL_MODELS)):
-        actor.refresh_channel(task, Purpose.GLOBAL_MODELS)
-    actor.send(actor.seal_tensors(actor.in_round(Kind.FIRST_MODEL, task), first_model, channel))
+    task = _opened(actor, tensors.digest(first_model), terms.encode())
+    channel = actor.channel(task, Purpose.GLOBAL_MODELS)
+    try:
+        if not task.first_model:
+            statement = actor.in_round(Kind.FIRST_MODEL, task)
+            actor.send(actor.seal_tensors(statement, first_model, channel))
+    except Violation:
+        if not task.first_model:  # Else the same command, run twice at once, has just sent it.
+            raise
     return task
+
+
+def _opened(actor: Actor, digest: bytes, details: bytes) -> Task:
+    while True:
+        tasks, own = actor.chain.sync().tasks, (actor.member.id, digest, details)
+        for task in tasks.values():
+            unfinished = not (task.ended or task.first_model) and actor.chain.now() < task.deadline
+            if unfinished and (task.issuer, task.opening.digest, task.opening.details) == own:
+                return task
+        statement = actor.statement(Kind.OPEN, task=len(tasks) + 1, digest=digest, details=details)
+        try:
+            return tasks[actor.send(statement).task]
+        except Violation as violation:
+            if violation.rule != "wrong_task":  # Else another issuer took the number.
+                raise
+            if len(tasks) < statement.task:
+                actor.chain.wait()
 
 
 def cancel_task(actor: Actor, task: Task) -> None:
     """End a task, as its issuer or the operator."""
+    if actor.member.id not in (task.issuer, task.members.operator):
+        issuer = task.members.name(task.issuer)
+        raise FedtrailError(
+            f"Only its issuer, {issuer}, or the operator can cancel task {task.id}."
+        )
     actor.send(actor.statement(Kind.CANCEL, task=task.id, context=task.opening.hash()))
 
 
@@ -98,7 +119,7 @@ class Issuer:
 
 def _require_roles(actor: Actor, terms: Terms) -> None:
     members = actor.chain.sync().members
-    needs = [(terms.global_server, Role.GLOBAL_SERVER)]
+    needs = [(actor.member.id, Role.ISSUER), (terms.global_server, Role.GLOBAL_SERVER)]
     needs += [(area.server, Role.AREA_SERVER) for area in terms.areas]
     needs += [(member, Role.PARTICIPANT) for member in terms.participants]
     needs += [(member, Role.AUDITOR) for member in terms.policy.auditors]

@@ -16,6 +16,7 @@ from fedtrail.roles.actor import Actor
 T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
+_LONGEST_PAUSE_FOR_PEOPLE = 60.0  # An empty account or a bad file does not mend itself.
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def run(actor: Actor, role_for: Callable[[Task], Reconciler], only: int | None =
         return (task for task in list(every) if serves(actor, task))
 
     while True:
-        persist(actor.chain.sync)
+        persist(actor.chain.refresh)
         if actor.ledger.members.is_revoked(actor.member.id):
             raise FedtrailError(f"{actor.member.name} has been revoked, and can serve no more.")
         _ = actor.key  # Fails clearly if it was rotated elsewhere.
@@ -104,12 +105,13 @@ class _Faults:
         try:
             done = action()
         except FedtrailError as error:
-            if isinstance(error, Rewritten) or (alone and error.exit_status == 2):
-                raise
-            pause = min(max(2 * pause, _FIRST_PAUSE), _LONGEST_PAUSE)
-            self._pauses[task] = pause, time.monotonic() + pause
             # A violation here is a lost race: the next look at the chain shows what is owed now.
             passing = isinstance(error, TransientError | Violation)
+            if not passing and (isinstance(error, Rewritten) or (alone and error.exit_status == 2)):
+                raise
+            longest = _LONGEST_PAUSE if passing else _LONGEST_PAUSE_FOR_PEOPLE
+            pause = min(max(2 * pause, _FIRST_PAUSE), longest)
+            self._pauses[task] = pause, time.monotonic() + pause
             level = logging.WARNING if passing else logging.ERROR
             log.log(level, "task %d: %s (retrying in %g s)", task, error, pause)
             return False

@@ -1,5 +1,6 @@
 """The operator's statements, and a member's rotation of its own key."""
 
+from fedtrail.errors import FedtrailError
 from fedtrail.protocol.eip712 import word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Member, Role, admission
@@ -7,8 +8,18 @@ from fedtrail.protocol.records import Kind
 from fedtrail.roles.actor import Actor
 
 
+def require_operator(actor: Actor) -> None:
+    """Refuse, by name, what the contract would refuse by number."""
+    if actor.member.id != (members := actor.ledger.members).operator:
+        raise FedtrailError(
+            f"Only the operator can do this, and that is {members.name(members.operator)}, "
+            f"not {actor.member.name}."
+        )
+
+
 def admit(actor: Actor, certified: bytes, roles: Role, name: str) -> Member:
     """Certify a member's public keys and roles. On a development chain, also fund it."""
+    require_operator(actor)
     details, address = admission(certified, roles, name), certified[:20]
     actor.chain.sender.fund(address)  # First, so that a crash leaves no member without ether.
     actor.send(actor.statement(Kind.ADMIT, details=details))
@@ -17,11 +28,13 @@ def admit(actor: Actor, certified: bytes, roles: Role, name: str) -> Member:
 
 def revoke(actor: Actor, member: Member) -> None:
     """Stop a member's submissions now, and its reading as soon as the owners share new keys."""
+    require_operator(actor)
     actor.send(actor.statement(Kind.REVOKE, details=member.id.to_bytes(4)))
 
 
 def hand_over(actor: Actor, member: Member) -> None:
     """Make another member the operator."""
+    require_operator(actor)
     epoch = word(actor.ledger.members.epoch)
     actor.send(actor.statement(Kind.HANDOVER, context=epoch, details=member.id.to_bytes(4)))
 

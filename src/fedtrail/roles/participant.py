@@ -1,5 +1,6 @@
 """The participant: trains on its own data and, in a clustering task, summarises and labels it."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,7 +57,10 @@ class Participant:
             self._trained = statement, model, (samples or 0) * (policy.within_areas == "samples")
             actor.chain.sync()  # Training takes long: the round or its readers may have changed.
         channel = task.fresh_channel(Purpose.UPDATES, area)
-        if channel and statement.round == len(task.rounds) and task.phase is Phase.FUSING:
+        current = statement.round == len(task.rounds) and task.phase is Phase.FUSING
+        if not current or actor.chain.now() > task.deadline:
+            actor.report(statement, "finished training after the deadline", logging.WARNING)
+        elif channel:
             _, model, count = self._trained
             details = min(max(count, 0), 2**32 - 1).to_bytes(4)
             statement = actor.in_round(Kind.UPDATE, task, area=area, details=details)

@@ -209,7 +209,7 @@ def require_free(host: str, port: int, purpose: str) -> None:
         if time.monotonic() > deadline:
             raise FedtrailError(
                 f"Port {port} on {host}, for {purpose}, is in use by another program. Stop that "
-                "program, or choose another port."
+                "program, or choose another port: `fedtrail up --help` lists the options."
             )
         time.sleep(0.02)
 

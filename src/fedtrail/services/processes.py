@@ -124,7 +124,7 @@ def listening_port(process: psutil.Process) -> int | None:
 def locked(path: Path, work: str, limit_s: float) -> Iterator[None]:
     """Hold the lock at `path`, which the system releases if its holder is killed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path)
+    lock = filelock.FileLock(path, poll_interval=0.01)
     try:
         try:
             lock.acquire(timeout=1)

@@ -79,7 +79,12 @@ def connect_peers(node: KuboNode, peers: Iterable[str]) -> list[str]:
     routes: dict[str, list[str]] = {}
     for address in peers:
         routes.setdefault(peer_id(address), []).append(address)
-    routes.pop(_call(node, "id")["ID"], None)
+    own = _call(node, "id")
+    routes.pop(own["ID"], None)
+    if not own["Addresses"]:  # It is offline.
+        return list(routes)
+    for connection in (_call(node, "swarm/peers")["Peers"] or []) if routes else []:
+        routes.pop(connection["Peer"], None)
 
     def fails(peer: str) -> bool:
         try:
