@@ -1,0 +1,1 @@
+"""Times fedtrail beside its peers. `python -m benchmarks --help` lists the sections."""
