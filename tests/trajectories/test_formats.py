@@ -90,7 +90,7 @@ def test_packed_files_read_whatever_their_name(look, cars, pack):
         lambda d: d.with_columns(note=pl.lit('two\nlines, "quoted"')).write_csv(),
         lambda d: d.with_columns(note=pl.lit('5" screen')).write_csv(quote_style="never"),
         lambda d: d.with_columns(note=pl.lit("café")).write_csv().encode("cp1252"),
-        lambda d: d.write_ndjson(),
+        lambda d: d.with_columns(note=pl.lit('\\"[' * 99)).write_ndjson(),
         lambda d: json.dumps({"count": 40, "data": d.to_dicts()}),
     ],
 )
@@ -219,7 +219,7 @@ def test_folder_without_ids_has_a_track_a_file(tmp_path, buses):
         ("<gpx><trk>", "not well-formed"),
         ('<!DOCTYPE a [<!ENTITY e "x">]><gpx>&e;</gpx>', "entities"),
         ("<gpx>" + "<a>" * 100, "nests"),
-        ("[" * 100_000, "nests"),
+        ('[{"' + "]" * 99 + '\\"": ' + "[" * 99, "nests"),
         ('{"features": [{"geometry": {"type": "Point", "coordinates": 5}}]}', "not valid GeoJSON"),
         ("PAR1 and nothing", "cannot be read"),
         ("," * 3_000 + "x,y\n", "limit is 2,000"),

@@ -10,6 +10,7 @@ from fedtrail.trajectories.options import ReadOptions
 
 HEAD_ROWS = 200
 MAX_COLUMNS = 2_000
+MAX_DEPTH = 64  # Of XML and JSON.
 
 # Columns that a format adds to what `Table.load` returns. No header can spell these names.
 PART = "\0part"  # Rows of different parts are never one track.

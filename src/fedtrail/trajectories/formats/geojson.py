@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fedtrail.errors import InputError
@@ -13,6 +14,7 @@ from fedtrail.trajectories import names
 from fedtrail.trajectories.options import ReadOptions
 from fedtrail.trajectories.table import (
     MAX_COLUMNS,
+    MAX_DEPTH,
     PART,
     NoTracksError,
     Table,
@@ -23,6 +25,7 @@ from fedtrail.trajectories.table import (
 Record = dict[str, Any]
 
 _FLATTENED_LEVELS = 4
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _NEXT_DOCUMENT = re.compile(r"[^\s\x1e]")
 _TIME_LISTS = {"coordtimes", "times", "time", "timestamps", "timestamp", "datetimes", "t"}
 _X, _Y, _TIME = "coordinates x", "coordinates y", "point time"
@@ -50,6 +53,8 @@ def parse(text: bytes) -> Table:
 
 
 def _decode(text: bytes) -> Any:
+    if _depth(text) > MAX_DEPTH:
+        raise InputError(f"nests more than {MAX_DEPTH} levels deep. Export it again.")
     # The standard library also takes the NaN that Python writes, which stricter parsers refuse.
     decode, source = json.JSONDecoder().raw_decode, text.decode()
     documents, end = [], 0
@@ -59,9 +64,16 @@ def _decode(text: bytes) -> Any:
             documents.append(document)
     except ValueError as error:
         raise InputError(f"is not valid JSON ({error}). Correct it or export it again.") from None
-    except RecursionError:
-        raise InputError("nests deeper than any list of points needs. Export it again.") from None
     return documents[0] if len(documents) == 1 else documents
+
+
+def _depth(text: bytes) -> int:
+    """Python's recursion limit is no guard: web3 raises it beyond what the stack holds."""
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), dtype=np.uint8)
+    quotes = marks == ord('"')
+    brackets = marks[~(quotes | np.logical_xor.accumulate(quotes))]
+    return int(np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum().max(initial=0))
 
 
 def _items(document: Any) -> list[Record]:

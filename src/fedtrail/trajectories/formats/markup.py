@@ -7,9 +7,7 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.options import ReadOptions
-from fedtrail.trajectories.table import PART, NoTracksError, Table, table_of
-
-MAX_DEPTH = 64
+from fedtrail.trajectories.table import MAX_DEPTH, PART, NoTracksError, Table, table_of
 
 Attributes = dict[str, str]
 
