@@ -4,7 +4,7 @@ import logging
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal, TypeVar
+from typing import Annotated, BinaryIO, Literal
 
 import msgspec
 from msgspec import Meta
@@ -22,11 +22,11 @@ from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Entry, Record
 from fedtrail.streams import Chunk
 
 FORMAT = 1
+MAX_FILES, MAX_SUBJECTS = 1_000_000, 256  # With these, the manifest stays a small block.
 _PAGE_LINKS = 20_000  # Keeps a page of links within one block.
 _ENTRY = struct.Struct(">I32s")  # The record's length and transaction; the record follows.
 _LEAST_RECORD_BYTES = 157
 
-T = TypeVar("T")
 _Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 log = logging.getLogger(__name__)
@@ -48,6 +48,11 @@ def write_bundle(
 ) -> list[Record]:
     """Write the bundle of some tasks or releases. Returns the records whose content is gone."""
     needed = content_of(ledger, scope_of(ledger, subjects))
+    if len(needed) > MAX_FILES or len(subjects) > MAX_SUBJECTS:
+        raise InputError(
+            f"A bundle holds at most {MAX_SUBJECTS} subjects and {MAX_FILES:,} files. "
+            "Export fewer, or audit them on the live chain."
+        )
     with atomic_file(path, overwrite=False) as file:
         return write_car(
             file, ledger.domain, ledger.entries, [s.index for s in subjects], needed, fetch
@@ -106,14 +111,17 @@ class Bundle:
             raise InputError(
                 f"{name} is a bundle of format {version}. Upgrade fedtrail to read it."
             )
-        manifest = self._read(self._car.root, _Manifest)
+        try:
+            manifest = msgspec.convert(found, _Manifest, builtin_types=(bytes,))
+        except msgspec.ValidationError as error:
+            raise DamagedCar(f"its manifest is malformed: {error}") from None
         self.domain = Domain(
             manifest.chain_id, *map(bytes.fromhex, (manifest.registry, manifest.nonce))
         )
         self.subjects = manifest.subjects
         self._records = manifest.records, manifest.records_size
         pages = set(manifest.content)
-        self.content = {link for page in pages for link in self._read(page, list[bytes])}
+        self.content = {link for page in pages for link in car.decode_links(self._car.block(page))}
         seen = {self._car.root, *pages}
         for root in (self._records[0], *self.content):
             self._car.tree(root, seen)
@@ -143,9 +151,3 @@ class Bundle:
         if record.cid not in self.content:
             raise Unavailable(f"the bundle lacks {cid_text(record.cid)}")
         return self._car.stream(record.cid, record.size)
-
-    def _read(self, cid: bytes, form: type[T]) -> T:
-        try:
-            return msgspec.convert(car.decode(self._car.block(cid)), form, builtin_types=(bytes,))
-        except msgspec.ValidationError as error:
-            raise DamagedCar(f"its manifest is malformed: {error}") from None

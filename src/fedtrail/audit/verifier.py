@@ -28,6 +28,8 @@ def replay(domain: Domain, entries: Iterable[Entry]) -> tuple[Ledger, list[Findi
             ledger.append(entry)
         except Violation as violation:
             message = f"record {index} is not valid: {violation}"
+            if findings:  # An honest record that built on an invalid one is invalid too.
+                message += f" (perhaps only as a result of record {findings[0].record})"
             try:
                 record = Record.parse(entry.raw, index)
                 findings.append(Finding.about(ledger, record, violation.rule, message))

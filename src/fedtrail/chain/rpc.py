@@ -6,6 +6,7 @@ from typing import Any
 import httpx
 import msgspec
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.web import host_of, http_client
 
@@ -75,8 +76,8 @@ class Rpc:
                 if len(content) > _MAX_ANSWER_BYTES:
                     return response, {"error": "its answer is larger than 512 MiB"}
         try:
-            return response, msgspec.json.decode(content, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError):
+            return response, parse_json(content, dict[str, Any])
+        except ValueError:
             return response, {}
 
 

@@ -47,7 +47,7 @@ class Sender:
     def __init__(self, rpc: Rpc, lock: Path | None = None) -> None:
         self._lock = lock
         self.rpc, self.web3 = rpc, Web3(_Provider(rpc), middleware=[], ens=None)
-        self._price, self._priced_at = 0, -_PRICE_SECONDS
+        self._price, self._tip, self._priced_at = 0, 0, -_PRICE_SECONDS
         self._stuck: dict[bytes, int] = {}  # By account: the price of what was never mined.
         self._addresses: dict[tuple[str, str], str] = {}
 
@@ -111,7 +111,7 @@ class Sender:
         for tries_left in reversed(range(_NONCE_TRIES)):
             # Counting mined ones only makes this transaction replace the stuck one.
             count = call["from"], "latest" if stuck else "pending"
-            fields: Any = call | {"gas": gas, "gasPrice": price, "chainId": self.chain_id}
+            fields: Any = call | {"gas": gas, "chainId": self.chain_id} | self._fees(price)
             try:
                 with self._turn():
                     nonce = self.rpc.number("eth_getTransactionCount", *count)
@@ -158,12 +158,20 @@ class Sender:
 
     def _gas_price(self) -> int:
         if time.monotonic() - self._priced_at >= _PRICE_SECONDS:
-            # The base fee can rise by an eighth a block.
-            self._price, self._priced_at = (
-                self.rpc.number("eth_gasPrice") * 5 // 4,
-                time.monotonic(),
-            )
+            self._price, self._priced_at = self.rpc.number("eth_gasPrice"), time.monotonic()
+            try:
+                self._tip = min(self._price, self.rpc.number("eth_maxPriorityFeePerGas"))
+            except RpcError:
+                self._tip = self._price
         return self._price
+
+    def _fees(self, price: int) -> dict[str, int]:
+        """Room for the base fee to rise, with the suggested tip, more only to replace a stuck one.
+
+        Nodes suggest what recent transactions paid, so any standing margin would feed on itself.
+        """
+        tip = min(price, self._tip + max(0, price - self._price))
+        return {"maxFeePerGas": 2 * price, "maxPriorityFeePerGas": tip}
 
     def _can_pay(self, key: Key) -> bool:
         balance = self.rpc.number("eth_getBalance", address_text(key.public.address), "latest")

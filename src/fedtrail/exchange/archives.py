@@ -11,6 +11,7 @@ from typing import Annotated
 
 import msgspec
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.streams import Chunk
 
@@ -66,8 +67,8 @@ def unpack(content: Iterable[Chunk], folder: Path) -> None:
     if header[:4] != _MAGIC or (length := int.from_bytes(header[4:])) > _MAX_INDEX_BYTES:
         raise BadArchive("The release is not a folder of format 1.")
     try:
-        index = msgspec.json.decode(b"".join(stream.take(length)), type=_Index)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        index = parse_json(b"".join(stream.take(length)), _Index)
+    except ValueError:
         raise BadArchive("The release's list of files is malformed.") from None
     if len(index) > MAX_ENTRIES or not all(_is_safe(name) for name, _ in index):
         raise BadArchive("The release names too many files, or a place outside its folder.")

@@ -12,6 +12,7 @@ from fedtrail.ipfs.unixfs import LEAF_BYTES, Hashed, blocks_of, links_of
 from fedtrail.streams import Chunk
 
 MAX_BLOCKS = 5_000_000
+_MAX_DECODED_BYTES = 4096
 _MAX_DEPTH = 4  # 174⁴ leaves: more than any disk holds.
 
 
@@ -25,13 +26,23 @@ def encode(value: Any) -> bytes:
 
 
 def decode(block: bytes) -> Any:
-    """The value that `encode` made this block from."""
+    """The value that `encode` made a small block from. Its size is what bounds its nesting."""
     try:
-        if encode(value := libipld.decode_dag_cbor(block)) == block:
+        if len(block) <= _MAX_DECODED_BYTES and encode(value := libipld.decode_dag_cbor(block)) == block:
             return value
     except (ValueError, RecursionError):
         pass
-    raise DamagedCar("one of its blocks is not DAG-CBOR")
+    raise DamagedCar("its root is not a small DAG-CBOR block")
+
+
+def decode_links(block: bytes) -> list[bytes]:
+    """The list of CIDs that `encode` made this block from."""
+    # Each link is five bytes of framing and the CID, after a header of up to three bytes.
+    ends = range(len(block), CID_BYTES + 5, -(CID_BYTES + 5))
+    links = [block[end - CID_BYTES : end] for end in reversed(ends)]
+    if encode(links) != block:
+        raise DamagedCar("its list of content is malformed")
+    return links
 
 
 def _header(root: bytes) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import httpx
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError, TransientError, Unavailable
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.unixfs import ADD_OPTIONS, Hashed
@@ -65,15 +66,22 @@ class Kubo:
         """
         limit = patience + size / _SLOWEST_BYTES_PER_SECOND
         give_up, name = time.monotonic() + limit, cid_text(cid)
+
+        def arriving(response: httpx.Response) -> Iterator[bytes]:
+            for chunk in response.iter_raw() if response.is_success else ():
+                if response.num_bytes_downloaded > size:
+                    raise Unavailable(f"more bytes are served for {name} than its record says")
+                if time.monotonic() > give_up:
+                    raise Unavailable(f"{name} arrives too slowly")
+                yield chunk
+
         try:
             with self._post("cat", {"arg": name, "length": str(size + 1)}, patience) as response:
-                hashed = Hashed(response.iter_raw())
-                for leaf in hashed if response.is_success else ():
-                    if time.monotonic() > give_up:
-                        raise Unavailable(f"{name} arrives too slowly")
-                    yield leaf
+                yield from (hashed := Hashed(arriving(response)))
         except _Stalled:
             raise Unavailable(f"no IPFS node served {name} within {patience:.0f} s") from None
+        if response.is_error:
+            raise Unavailable(f"no IPFS node serves {name}")
         if (hashed.cid, hashed.size) != (cid, size):
             raise Unavailable(f"the bytes served for {name} do not match it")
         self._pin(cid, limit)
@@ -92,7 +100,7 @@ class Kubo:
         """Any other command that answers with one JSON value."""
         with self._post(command, arguments) as response:
             if response.read() and response.is_success:
-                return response.json()
+                return parse_json(response.content, object)
             raise TransientError(f"Kubo at {self.url} refused {command}: {response.text[:300]}")
 
     def _pin(self, cid: bytes, seconds: float) -> None:

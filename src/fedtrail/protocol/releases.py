@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
 from fedtrail.protocol.members import Members
 from fedtrail.protocol.records import CONTENT, Record
@@ -134,6 +135,6 @@ def shared_with(share: Record) -> list[int]:
 
 def _read(data: bytes, form: type[T]) -> T | None:
     try:
-        return msgspec.json.decode(data, type=form)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        return parse_json(data, form)
+    except ValueError:
         return None

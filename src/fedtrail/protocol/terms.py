@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
 from fedtrail.protocol.violations import require
 
@@ -161,7 +162,12 @@ class Terms:
             return f"rounds must be from 1 to 1,000,000, not {self.rounds}"
         if not all(1 <= seconds < 2**32 for seconds in astuple(self.deadlines)):
             return "every deadline must be a positive number of seconds"
-        return _read_policy(msgspec.json.encode(self.policy))[1]
+        if self.policy.bound is not None and not math.isfinite(self.policy.bound):
+            return "bound must be a finite number"  # JSON would spell it null, which is no bound.
+        try:
+            return _read_policy(msgspec.json.encode(self.policy))[1]
+        except (TypeError, UnicodeEncodeError) as error:
+            return f"they must be plain JSON values ({error})"
 
 
 def quorum(fraction: float, size: int) -> int:
@@ -189,6 +195,6 @@ def _numbers(data: bytes, offset: int, count: int) -> tuple[int, ...]:
 
 def _read_policy(data: bytes) -> tuple[Policy, str | None]:
     try:
-        return msgspec.json.decode(data, type=Policy), None
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-        return Policy(), str(error).replace("$.", "")
+        return parse_json(data, Policy), None
+    except ValueError as error:
+        return Policy(), str(error)
