@@ -42,14 +42,23 @@ def test_lanes_are_found_from_what_participants_send(task, k, min_group):
     assert agreement(task.labels(k, min_group), *bend()) > 0.97
 
 
-def test_areas_with_different_roads_and_origins_share_one_task():
+@pytest.mark.parametrize("metres", [300, 300_000])
+def test_areas_with_different_roads_and_origins_share_one_task(metres):
     (first, a), (second, b) = junction(), motorway()
     first = replace(first, origin=(13.0, 52.0))
-    second = replace(second, xy=second.xy + 2000, ids=tuple(f"m{i}" for i in second.ids))
+    second = replace(second, xy=second.xy + metres, ids=tuple(f"m{i}" for i in second.ids))
     second = reproject(replace(second, origin=(13.0, 52.0)), (14.0, 53.0))
     labels = federate(first, second, rounds=3).labels(26)
     found = [labels[track] for track in first.ids + second.ids]
-    assert adjusted_rand_score(np.r_[a, b + 16], found) > 0.75
+    assert adjusted_rand_score(np.r_[a, b + 16], found) > 0.8
+
+
+def test_one_track_from_far_away_stays_out_of_the_update(task):
+    tracks = bend()[0]
+    tracks.xy[tracks.span(0)] += 1e7
+    model = federated.build(task.settings)
+    federated.train(model, federated.prepare(tracks, task.settings))
+    assert model.moment.abs().max() < 10
 
 
 @given(

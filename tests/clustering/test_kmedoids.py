@@ -40,7 +40,7 @@ def test_small_weighted_problem_is_solved_exactly(method):
 @pytest.mark.parametrize(("centres", "size", "apart"), [(20, 40, 2), (5, 40, 1), (20, 3, 2)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_search_without_a_matrix_matches_fasterpam(centres, size, apart, weighted):
-    points, _ = blobs(2600, centres, size, apart)
+    points, _ = blobs(2700, centres, size, apart)
     weights = np.random.default_rng(2).lognormal(size=len(points)) if weighted else None
     fast = KMedoids(12, random_state=0).fit(points, sample_weight=weights)
     slow = KMedoids(12, method="fasterpam", random_state=0).fit(points, sample_weight=weights)
@@ -80,7 +80,7 @@ def test_one_cluster_has_the_exact_medoid(count):
 
 
 def test_order_and_repeats_do_not_matter():
-    points, _ = blobs(2500, 3, 2, apart=1)
+    points, _ = blobs(2700, 3, 2, apart=1)
     weights = np.random.default_rng(0).integers(1, 3, len(points))
     repeated = np.repeat(points, weights, axis=0)[::-1]
     one = KMedoids(7, random_state=4).fit(points, sample_weight=weights)

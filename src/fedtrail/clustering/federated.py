@@ -17,7 +17,14 @@ from fedtrail.clustering import network
 from fedtrail.clustering.arrays import Floats, Integers
 from fedtrail.clustering.features import FEATURES, Features, describe, stretch
 from fedtrail.clustering.paths import trace
-from fedtrail.clustering.privacy import MIN_GROUP, form_groups, group_means, quantise, rotation
+from fedtrail.clustering.privacy import (
+    MIN_GROUP,
+    form_groups,
+    group_means,
+    magnified,
+    quantise,
+    rotation,
+)
 from fedtrail.errors import InputError
 from fedtrail.fl.medoids import MAX_WEIGHT, nearest_v1
 from fedtrail.trajectories.projection import reproject
@@ -30,7 +37,7 @@ VERSION = 1
 LATENTS = network.Recipe.latents
 
 _STEPS = 20  # batches a round
-_REACH = 8 * math.sqrt(LATENTS)  # eight times the RMS length of a latent
+REACH = 8 * math.sqrt(LATENTS)  # eight times the RMS length of a latent
 _DEFAULT_UNIT = 256.0
 _LEAST_GRID = 4096.0  # metres
 
@@ -158,15 +165,15 @@ def train(model: Model, data: Data) -> None:
     """One round, in place. Too few vehicles leave the model as it is: it would give them away."""
     if data.vehicle_count < MIN_GROUP:
         return
-    rows = data.features.smooth
+    rows = _usual(data.features.smooth)
     first = not model.moment.any()
     if first:
-        _adopt(model, data)
+        _adopt(model, rows, data.features.spread)
     mean, matrix = model.scaling()
     inputs = torch.tensor((rows - mean) @ matrix, dtype=torch.float32, device=model.mean.device)
     network.fit(model.vae, inputs, _STEPS)
     if not first:
-        _adopt(model, data)
+        _adopt(model, rows, data.features.spread)
 
 
 def evaluate(model: Model, data: Data) -> float:
@@ -185,29 +192,28 @@ def summarise(
     """The rotated means of groups of at least `min_group` vehicles, and their counts of tracks."""
     if min_group < 1:
         raise InputError(f"A group cannot have {min_group} vehicles. Ask for 1 or more.")
-    turn, latents = rotation(secret, LATENTS), encode(model, data.features.smooth)
-    groups = form_groups(latents, data.vehicles, min_group)
+    rows = data.features.smooth
+    groups = form_groups(encode(model, rows), data.vehicles, min_group)
     kept = groups >= 0
     if not kept.any():
-        return np.zeros((0, LATENTS), np.int16), np.zeros(0, np.int64)
-    if min_group > 1:
+        rows = rows[:0]
+    elif min_group > 1:
         # Smoothing mixes tracks unevenly, which could let one vehicle dominate a mean.
-        own = data.features.own[kept]
-        latents = encode(model, group_means(own, data.vehicles[kept], groups[kept]))
-    means, sizes = quantise(latents @ turn, _REACH), np.bincount(groups[kept]).clip(max=MAX_WEIGHT)
+        rows = group_means(data.features.own[kept], data.vehicles[kept], groups[kept])
+    means, sizes = _to_send(model, rows, secret), np.bincount(groups[kept]).clip(max=MAX_WEIGHT)
     order = np.lexsort(means.T)  # The order of the file must not show through.
     return means[order], sizes[order]
 
 
 def label(model: Model, data: Data, secret: bytes, medoids: NDArray[np.int16]) -> Integers:
     """For each of `data.tracks`, the position of its nearest medoid."""
-    if medoids.dtype != np.int16 or medoids.shape[1:] != (LATENTS,) or len(medoids) == 0:
+    points = _to_send(model, data.features.smooth, secret)
+    if medoids.dtype != np.int16 or medoids.shape[1:] != points.shape[1:] or len(medoids) == 0:
         raise InputError(
             f"The medoids are {medoids.dtype} of shape {medoids.shape}. "
-            f"This model needs one or more int16 rows of {LATENTS} values."
+            f"This model needs one or more int16 rows of {points.shape[1]} values."
         )
-    latents = encode(model, data.features.smooth) @ rotation(secret, LATENTS)
-    return nearest_v1(quantise(latents, _REACH), medoids)
+    return nearest_v1(points, medoids)
 
 
 def encode(model: Model, features: Floats) -> Floats:
@@ -218,11 +224,24 @@ def encode(model: Model, features: Floats) -> Floats:
     return latents
 
 
-def _adopt(model: Model, data: Data) -> None:
-    rows = data.features.smooth
+def _to_send(model: Model, features: Floats, secret: bytes) -> NDArray[np.int16]:
+    latents, matrix = encode(model, features), model.scaling()[1]
+    spread = np.linalg.norm(matrix.T @ model.spread.cpu().numpy() @ matrix, 2)
+    latents = magnified(latents, math.sqrt(spread), REACH)
+    return quantise(latents @ rotation(secret, latents.shape[1]), REACH)
+
+
+def _usual(rows: Floats) -> Floats:
+    """Without the odd track from far away, which would set the scale and show in the update."""
+    gaps = np.linalg.norm(rows - np.median(rows, axis=0), axis=1)
+    usual: Floats = rows[gaps <= 10 * np.quantile(gaps, 0.9, method="lower")]
+    return usual if len(usual) >= MIN_GROUP else rows
+
+
+def _adopt(model: Model, rows: Floats, spread: Floats) -> None:
     model.mean.copy_(torch.tensor(rows.mean(axis=0)))
     model.moment.copy_(torch.tensor(rows.T @ rows / len(rows)))
-    model.spread.copy_(torch.tensor(data.features.spread))
+    model.spread.copy_(torch.tensor(spread))
 
 
 def _parse(settings: Mapping[str, Any]) -> Settings:

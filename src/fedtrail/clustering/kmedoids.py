@@ -23,7 +23,7 @@ from fedtrail.errors import InputError
 
 MAX_MATRIX = 20_000  # points; their matrix takes 1.6 GB
 
-_DIRECT = 2400  # Up to this many points, the matrix is the quicker way.
+_DIRECT = 2600  # Up to this many points, the matrix is the quicker way.
 _FLOAT32_LIMIT = 0.01  # Clusters tighter than this share of the data's size need float64.
 
 

@@ -83,10 +83,7 @@ class Network(nn.Module):
         )
         total = (total + error(self.decode(latents), inputs, reduction="sum")) / len(inputs)
         if recipe.keep_distances and len(inputs) > 1:
-            before, after = _gaps(inputs), _gaps(mean)
-            # A relative error, so that a lane's width is kept as well as a road's length.
-            strain = (after - before) / (before + 0.01)
-            total = total + recipe.keep_distances * strain.square().mean()
+            total = total + recipe.keep_distances * _strain(inputs, mean)
         return total
 
     def _mean(self, inputs: Tensor, hidden: Tensor) -> Tensor:
@@ -120,11 +117,17 @@ def _trained(name: str, recipe: Recipe) -> bool:
     return recipe.beta > 0 or not name.startswith("log_variance")
 
 
-def _gaps(rows: Tensor) -> Tensor:
-    """The distances from each row to the next four, which in a shuffled batch are random ones."""
-    others = torch.stack([rows.roll(shift, 0) for shift in range(1, 5)])
-    gaps: Tensor = torch.linalg.vector_norm(rows - others, dim=-1)
-    return gaps
+def _strain(inputs: Tensor, latents: Tensor) -> Tensor:
+    """The squared relative change of each row's distances to a random row and its two nearest.
+
+    Being relative, it keeps a lane's width as well as a road's length.
+    """
+    table = torch.cdist(inputs.double(), inputs.double()).fill_diagonal_(torch.inf)
+    nearest = table.topk(min(2, len(inputs) - 1), largest=False).indices.T
+    others = torch.vstack([nearest, torch.arange(len(inputs), device=inputs.device).roll(1)])
+    before, after = ((rows - rows[others]).norm(dim=-1) for rows in (inputs, latents))
+    strain: Tensor = ((after - before) / (before + 1e-4)).square().mean()
+    return strain
 
 
 def _layers(*sizes: int) -> nn.Sequential:

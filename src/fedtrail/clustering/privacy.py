@@ -14,6 +14,7 @@ from fedtrail.errors import InputError
 
 MIN_GROUP = 5
 
+_DETAIL = 8  # int16 steps that the differences within a route should span
 _FAR = 3  # times the median distance of a group's tracks from its middle
 _LONGEST = 32_000  # int16 steps; no rotation can then take a value out of range
 
@@ -57,6 +58,20 @@ def rotation(secret: bytes, size: int) -> Floats:
     q, r = np.linalg.qr(normal)
     matrix: Floats = q * np.sign(np.diag(r))
     return matrix
+
+
+def magnified(latents: Floats, detail: float, reach: float) -> Floats:
+    """The latents, with two more columns for each if int16 could not resolve a gap of `detail`.
+
+    No 16 bits hold both a lane's width and the way to another town. So, like a clock's minute
+    hand, the extra columns turn many times over that way, and near points lie further apart.
+    """
+    step = reach / _LONGEST
+    if not 0 < detail < _DETAIL * step:
+        return latents
+    radius = reach / 2 / np.sqrt(latents.shape[1])
+    angles = latents * (2 * _DETAIL * step / detail / radius)
+    return np.hstack([latents, radius * np.cos(angles), radius * np.sin(angles)])
 
 
 def quantise(latents: Floats, reach: float) -> NDArray[np.int16]:

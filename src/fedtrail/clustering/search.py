@@ -33,27 +33,27 @@ class Found(NamedTuple):
 def on_matrix(
     points: Floats, weights: Floats, k: int, seeds: list[int], max_iter: int, *, alternate: bool
 ) -> Found:
-    """The best of one run a seed, by FasterPAM or by the paper's alternating steps."""
+    """The best of one run a seed, by FasterPAM or by the paper's steps, on shuffled points."""
     table = distances(points, points)
     np.fill_diagonal(table, 0)
     unit = weights.mean()
     weights = (weights / unit).astype(table.dtype)
+    starts = [np.random.default_rng(seed).choice(len(table), k, replace=False) for seed in seeds]
     if alternate:
-        runs = [_alternate(table, weights, k, seed, max_iter) for seed in seeds]
+        runs = [_alternate(table, weights, start, max_iter) for start in starts]
     else:
         if (weights != weights[0]).any():
             table *= weights
         # The library reads down columns, and charges each row for its distance to a column.
-        swaps = (kmedoids.fasterpam(table.T, k, max_iter, random_state=s, n_cpu=1) for s in seeds)
+        swaps = (kmedoids.fasterpam(table.T, start, max_iter, n_cpu=1) for start in starts)
         runs = [Found(run.loss, run.medoids.astype(np.int64), run.n_iter) for run in swaps]
     best = min(runs, key=lambda run: run.loss)
     return best._replace(loss=unit * best.loss)
 
 
-def _alternate(table: Floats, weights: Floats, k: int, seed: int, max_iter: int) -> Found:
+def _alternate(table: Floats, weights: Floats, medoids: Integers, max_iter: int) -> Found:
     """The paper's Algorithm 1. The library's version cannot take weights."""
-    everyone, iterations = np.arange(len(table)), 0
-    medoids = np.random.default_rng(seed).choice(everyone, k, replace=False)
+    everyone, k, iterations = np.arange(len(table)), len(medoids), 0
     while iterations < max_iter:
         iterations += 1
         labels = table[medoids].argmin(axis=0)

@@ -1,0 +1,70 @@
+"""The adjusted Rand index on the CVRR sets and on synthetic scenes, with ablations.
+
+FEDTRAIL_DATA=DIR python -m experiments.clustering.quality
+"""
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+from experiments.clustering.datasets import CVRR, latents, tracks_of, truth_of
+from experiments.clustering.federation import federate
+from experiments.clustering.output import print_table
+from experiments.clustering.scenes import SCENES
+from fedtrail.clustering import KMedoids, cluster
+from fedtrail.clustering.methods import method_for
+from fedtrail.clustering.parts import partition
+from fedtrail.clustering.paths import trace
+
+SEEDS = (0, 1, 2)
+
+
+def federated(tracks, k, seed, min_group=5):
+    labels = federate(tracks, seed=seed).labels(k, min_group)
+    return np.array([labels[track] for track in tracks.ids])
+
+
+WAYS = {
+    "default": lambda tracks, k, seed: cluster(tracks, k, seed=seed).labels,
+    "without the VAE": lambda tracks, k, seed: cluster(tracks, k, reducer="none", seed=seed).labels,
+    "waypoints alone": lambda tracks, k, seed: KMedoids(k, n_init=5, random_state=seed).fit_predict(
+        trace(tracks).flat
+    ),
+    "K not given": lambda tracks, k, seed: cluster(tracks, seed=seed).labels,
+    "federated": federated,
+    "federated, per track": lambda tracks, k, seed: federated(tracks, k, seed, min_group=1),
+}
+
+
+def agreement(truth, labels):
+    """Strays belong to no route, so they are clustered but not scored."""
+    return adjusted_rand_score(truth[truth >= 0], labels[truth >= 0])
+
+
+def scores(draws):
+    """Each way's mean over the (tracks, truth) drawn for each seed."""
+    return [
+        np.mean(
+            [
+                agreement(truth, way(tracks, truth.max() + 1, seed))
+                for seed, (tracks, truth) in zip(SEEDS, draws, strict=True)
+            ]
+        )
+        for way in WAYS.values()
+    ]
+
+
+def papers_score(name):
+    truth, points = truth_of(name), latents(name, "paper", "vae")
+    runs = [partition(points, truth.max() + 1, method_for("paper"), seed) for seed in SEEDS]
+    return np.mean([agreement(truth, labels) for labels in runs])
+
+
+def show(ways, results):
+    results["mean"] = np.mean(list(results.values()), axis=0)
+    print_table(["", *ways], [[name, *(f"{v:.3f}" for v in row)] for name, row in results.items()])
+
+
+if __name__ == "__main__":
+    public = {n: [*scores([(tracks_of(n), truth_of(n))] * 3), papers_score(n)] for n in CVRR}
+    show([*WAYS, "paper's preset"], public)
+    show(WAYS, {name: scores([scene(10 + s) for s in SEEDS]) for name, scene in SCENES.items()})

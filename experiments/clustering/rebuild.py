@@ -1,0 +1,102 @@
+"""How well a curious global server can rebuild Shanghai's trips from what participants send.
+
+FEDTRAIL_DATA=DIR python -m experiments.clustering.rebuild
+"""
+
+import numpy as np
+import torch
+from scipy.linalg import orthogonal_procrustes
+from scipy.spatial import KDTree
+from sklearn.linear_model import RidgeCV
+
+from experiments.clustering.datasets import shanghai_trips
+from experiments.clustering.federation import SECRET, federate
+from experiments.clustering.output import print_table
+from fedtrail.clustering import federated
+from fedtrail.clustering.features import waypoints_of
+from fedtrail.clustering.paths import trace
+from fedtrail.clustering.privacy import form_groups, group_means, quantise, rotation
+from fedtrail.trajectories.projection import reproject
+
+KNOWN = 300
+NEAR = 500  # metres
+
+TURN = rotation(SECRET, federated.LATENTS)
+STEPS = quantise(np.ones((1, 1)), federated.REACH).item()  # int16 steps in a latent's unit
+
+
+def seen(task, data, min_group):
+    """For each trip, the row sent that stands for it; NaN if it is in no group."""
+    sent = federated.summarise(task.model, data, SECRET, min_group)[0] / STEPS
+    rows = federated.encode(task.model, data.features.smooth)
+    groups = form_groups(rows, data.vehicles, min_group)
+    kept = groups >= 0
+    if min_group > 1:
+        means = group_means(data.features.own[kept], data.vehicles[kept], groups[kept])
+        rows = federated.encode(task.model, means)
+    return np.where(kept[:, None], sent[KDTree(sent).query(rows @ TURN)[1]][groups], np.nan)
+
+
+def decode(task, rows):
+    mean, matrix = task.model.scaling()
+    inputs = task.model.encoder()[1].decode(torch.tensor(rows)).numpy()
+    features = inputs @ np.linalg.inv(matrix) + mean
+    return waypoints_of(features, np.array(task.settings["centre"]), task.settings["unit"])
+
+
+def turn_back(rows, own):
+    """Guess the rotation from the cloud's shape, given latents of other trips in the same city."""
+    cloud = np.unique(rows, axis=0)
+    theirs, ours = (np.linalg.svd(x, full_matrices=False)[2] for x in (cloud, own))
+    tree, signs = KDTree(cloud @ theirs.T), np.ones(len(ours))
+
+    def misfit(signs):
+        return tree.query(own @ ours.T * signs)[0].mean()
+
+    for _ in range(2):
+        for flip in 1 - 2 * np.eye(len(signs)):
+            signs = min(signs, signs * flip, key=misfit)
+    guess, tree = ours.T * signs @ theirs, KDTree(cloud)
+    for _ in range(30):
+        guess = orthogonal_procrustes(own, cloud[tree.query(own @ guess)[1]])[0]
+    return rows @ guess.T
+
+
+def error(guess, truth):
+    """The median over trips of the mean gap, and the share with both ends found."""
+    gaps = np.linalg.norm(guess - truth, axis=2)
+    found = (gaps[:, [0, -1]].max(axis=1) < NEAR).mean()
+    return f"{np.median(gaps.mean(axis=1)) / 1000:.2f} km ({found:.1%})"
+
+
+def main():
+    task = federate(shanghai_trips())
+    origin = tuple(task.settings["origin"])
+    truth = np.concatenate([trace(reproject(d.tracks, origin)).waypoints for d in task.members])
+    own = federated.encode(task.model, np.concatenate([d.features.own for d in task.members]))
+    tracks, means = (np.concatenate([seen(task, d, g) for d in task.members]) for g in (1, 5))
+    order = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(means[:, 0])))
+    known, hidden = order[:KNOWN], order[KNOWN:]
+    ways = {
+        "per-track latents, not rotated (the paper)": tracks @ TURN.T,
+        "per-track latents, rotated": tracks,
+        "group means, rotated (the default)": means,
+        "group means, if the secret leaks": means @ TURN.T,
+    }
+    rows = []
+    for label, sent in ways.items():
+        fit = RidgeCV(np.logspace(-4, 2, 7)).fit(sent[known], truth[known].reshape(KNOWN, -1))
+        guesses = (
+            decode(task, sent[hidden]),
+            decode(task, turn_back(sent[hidden], own[known])),
+            fit.predict(sent[hidden]).reshape(truth[hidden].shape),
+        )
+        rows.append([label, *(error(guess, truth[hidden]) for guess in guesses)])
+    print_table(["Sent", "Decoder", "Decoder, rotation guessed", f"{KNOWN} known trips"], rows)
+    print("Blind guess, the mean trip:", error(truth[known].mean(axis=0), truth[hidden]))
+    print(f"{len(truth):,} trips, {len(order):,} of them in", end=" ")
+    print(f"{len(np.unique(means[order], axis=0)):,} groups")
+
+
+if __name__ == "__main__":
+    main()
