@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from torch import nn
 
 from fedtrail.detection import models
 from fedtrail.detection.events import find_events, observe
 from fedtrail.detection.flow import FEWEST_WITNESSES, ROUGH
-from fedtrail.detection.grid import Floats, times
+from fedtrail.detection.grid import times
 from fedtrail.detection.sparsity import blind_spots
 from fedtrail.trajectories import ReadOptions, Source, Tracks, read
 
@@ -23,7 +24,7 @@ class Detection:
     notes: list[str]
     tracks: Tracks
 
-    def paths(self) -> list[Floats]:
+    def paths(self) -> list[NDArray[np.float64]]:
         """The recorded positions of each event, from the point before it to the point after."""
         number = {name: track for track, name in enumerate(self.tracks.ids)}
         paths = []

@@ -29,7 +29,7 @@ _BEAT = 2 * TICK  # seconds between the network's verdicts
 # By label, in seconds: the span over which a score is averaged, which is also the shortest
 # event; and the longest lull within one event.
 _SPAN = (0.0, 1.5, 4.0, 6.0, 3.5, 2.0)
-_LULL = (0.0, 0.0, 3.0, 2.0, 2.0, 1.0)
+_LULL = (0.0, 0.5, 3.0, 2.0, 2.0, 1.0)
 _LONG_STOP = 23.5  # seconds: 25, less what blurs its two ends
 _CREEP = 3.0  # metres that a vehicle may move during a lull and still be standing
 # Noise can look like swinging for a few seconds, so swings must stand out from the file's own.

@@ -94,7 +94,8 @@ def _gears(velocity: Points, opposed: Flags | None) -> NDArray[np.int8]:
     speed = np.abs(flat)
     starts, stops = runs(speed > _MOVING, breaks)
     length = means(speed, starts, stops) * (stops - starts) * TICK
-    starts, stops, length = (part[length >= _SHORTEST_MOVE] for part in (starts, stops, length))
+    moves = length >= _SHORTEST_MOVE
+    starts, stops, length = starts[moves], stops[moves], length[moves]
 
     inset = np.minimum((stops - starts) // 2, 4)
     entry, leave = (flat[at] / speed[at] for at in (starts + inset, stops - 1 - inset))

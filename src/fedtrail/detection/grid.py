@@ -18,6 +18,7 @@ Flags = NDArray[np.bool_]
 TICK = 0.25  # seconds between samples
 LONGEST_STEP = 5.5  # seconds; a longer silence ends a stretch
 _SHORTEST_STRETCH = 2.0  # seconds
+MAX_HOURS = 5_000  # of stretches in one file
 _BATCH = 16_384  # samples; the network's layers then stay in the processor's cache
 
 
@@ -77,10 +78,11 @@ def spread(starts: Indices, stops: Indices) -> Indices:
     return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
 
 
-def means(values: Floats | Flags, starts: Indices, stops: Indices) -> Floats:
+def means(values: Floats | Indices | Flags, starts: Indices, stops: Indices) -> Floats:
     """The mean of `values` over each range."""
     totals = np.concatenate([[0], np.cumsum(values, dtype=np.float64)])
-    return (totals[stops] - totals[starts]) / (stops - starts)
+    averages: Floats = (totals[stops] - totals[starts]) / (stops - starts)
+    return averages
 
 
 def resample(tracks: Tracks) -> Grid:
@@ -95,6 +97,12 @@ def resample(tracks: Tracks) -> Grid:
     if not len(first):
         none, empty = np.zeros(0, np.int64), np.zeros(0)
         return Grid(np.zeros(1, np.int64), none, none, empty, empty + 0j, empty + 0j, empty, none)
+
+    if (hours := (time[stop - 1] - time[first]).sum() / 3600) > MAX_HOURS:
+        raise InputError(
+            f"The tracks hold {hours:,.0f} hours of driving, and detection takes at most "
+            f"{MAX_HOURS:,} at once. Split the file by day or by region."
+        )
 
     # One clock runs through all stretches, so that one call interpolates them all.
     kept = spread(first, stop)

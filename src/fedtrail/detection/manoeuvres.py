@@ -50,13 +50,13 @@ TYPICAL = Severity(
 # Training reaches past the typical on both sides. Its stops are short because the network only
 # marks standing; how long a stop lasted is measured afterwards.
 WIDE = Severity(
-    acceleration=(4.2, 12),
-    acceleration_time=(1.9, 7),
+    acceleration=(4.1, 12),
+    acceleration_time=(1.8, 7),
     stop_time=(6, 24),
-    shift=(1.8, 6.5),
+    shift=(1.9, 6.5),
     shift_period=(2.3, 6.3),
     shifts=(2.6, 5),
-    swerve=(0.6, 3),
+    swerve=(0.65, 3),
     swerve_period=(2, 6.3),
     swerves=(1.9, 5),
     backing=(1.2, 7),
@@ -103,17 +103,18 @@ class Stage:
 
     def wobble(self, shortest: float, longest: float) -> Floats:
         """A smooth random signal within ±1, with periods between the given seconds."""
-        first, second = (
-            np.sin(2 * np.pi * (self.time / self.scale(shortest, longest) + self.draw(0, 1)))
-            for _ in range(2)
-        )
-        return 0.6 * first + 0.4 * second
+        blend = np.zeros(self.speed.shape, np.float32)
+        for weight in 0.6, 0.4:
+            cycles = self.time / self.scale(shortest, longest) + self.draw(0, 1)
+            blend += weight * np.sin(2 * np.pi * cycles)
+        return blend
 
     def ramp(self, progress: Floats) -> Floats:
         """Rise from 0 to 1 as `progress` does, in some rows straight and in some eased."""
         straight = np.clip(progress, 0, 1)
         easing = np.clip(self.draw(-0.5, 1.5), 0, 1)
-        return straight + easing * (straight**2 * (3 - 2 * straight) - straight)
+        eased: Floats = straight + easing * (straight**2 * (3 - 2 * straight) - straight)
+        return eased
 
     def swings(self, period: Floats, count: Floats) -> tuple[Floats, Flags]:
         """Oscillate about ±1, evenly in some rows and raggedly in others."""
@@ -218,7 +219,7 @@ def dithering(stage: Stage) -> Altered:
     """Pick a slightly different speed every second, as simulators' drivers do."""
     seconds = stage.time.astype(np.int64)
     dither = stage.random.uniform(-1, 1, (len(stage.speed), seconds[-1] + 1)).astype(np.float32)
-    change = dither[:, seconds] * stage.draw(0.4, 1.6)
+    change = dither[:, seconds] * stage.draw(0.6, 2)
     return stage.along(_sped(stage, change), change != 0)
 
 
@@ -259,7 +260,7 @@ def _surge(stage: Stage, rate: Floats, duration: Floats) -> Altered:
     push = during * (1 + np.clip(stage.draw(-0.4, 0.6), 0, 1) * stage.wobble(1, 4))
     gain = rate * duration
     rise = stage.ramp(np.cumsum(push, axis=1) / np.maximum(push.sum(axis=1, keepdims=True), 0.1))
-    hold = np.maximum(stage.draw(-4, 8), 0)
+    hold = np.maximum(stage.draw(-6, 14), 0)
     fall = stage.ramp((clock - duration - hold) * stage.scale(0.5, 10) / gain)
     return stage.along(
         stage.speed + gain * (rise - fall), (clock > -0.3) & (clock < duration + 0.1)

@@ -13,7 +13,7 @@ from fedtrail.errors import InputError
 
 FORMAT = 1  # Covers the features and the outputs' meaning as well as the tensors.
 # By label. Chosen on held-out training vehicles, where tracking glitches resemble shifting most.
-_THRESHOLDS = (1.0, 0.85, 0.8, 0.95, 0.8, 0.8)
+_THRESHOLDS = (1.0, 0.92, 0.8, 0.96, 0.82, 0.8)
 
 
 class Detector(nn.Module):

@@ -42,7 +42,7 @@ def with_anomalies(tracks: Tracks, share: float, seed: int) -> Tracks:
         tracks,
         offsets=np.cumsum([0, *(len(when) for when, _, _ in parts)]),
         xy=np.column_stack([place.real, place.imag]),
-        time=time,
+        time=np.asarray(time, np.float64),
         labels=labels,
     )
 

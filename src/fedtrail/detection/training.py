@@ -1,5 +1,6 @@
 """A participant's round of training, and the issuer's score."""
 
+import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,14 +10,18 @@ from torch import Tensor, nn
 
 from fedtrail.detection import scoring
 from fedtrail.detection.events import Scene, find_events, observe
-from fedtrail.detection.grid import Indices
+from fedtrail.detection.grid import Floats, Indices
 from fedtrail.detection.labels import Label
 from fedtrail.detection.models import as_detector
+from fedtrail.detection.sparsity import blind_spots
 from fedtrail.detection.synthesis import with_anomalies
 from fedtrail.detection.windows import UNSURE, Tape, draw, record
+from fedtrail.errors import InputError
 from fedtrail.trajectories.tracks import Tracks
 
-STEPS = 280  # a round, however many tracks a participant has
+log = logging.getLogger(__name__)
+
+STEPS = 240  # a round, however many tracks a participant has
 _BATCH = 12
 _FIRST_RATE, _DECAY, _LAST_RATE = 6e-3, 0.82, 5e-4
 _EXAM_SIZE = 200  # altered tracks
@@ -44,23 +49,28 @@ class Examples:
             altered = with_anomalies(plain, max(_EXAM_SHARE, 1 / max(len(plain), 1)), seed)
             truth = scoring.marked(altered)
             papers.append((observe(altered), np.flatnonzero(truth), truth[truth > 0]))
-            if (count := count + np.count_nonzero(truth)) >= _EXAM_SIZE:
+            if (count := count + len(truth[truth > 0])) >= _EXAM_SIZE:
                 break
         return papers
 
 
 def prepare(tracks: Tracks) -> Examples:
     """Do once the work that every round shares."""
-    return Examples(tracks, record(tracks))
+    tape = record(tracks)
+    for note in blind_spots(tracks):
+        log.warning("%s", note)
+    return Examples(tracks, tape)
 
 
 def train(model: nn.Module, examples: Examples, steps: int = STEPS) -> None:
     """Train for one round, in place, on windows newly drawn from torch's global generator."""
+    if steps < 1:
+        raise InputError(f"A round of {steps} steps trains nothing. Ask for at least 1.")
     detector = as_detector(model).train()
     random = np.random.default_rng(torch.randint(2**62, (2,)).tolist())
     windows = draw(examples.tape, steps * _BATCH, random)
     parts = (
-        torch.from_numpy(part).to(detector.rounds.device).split(_BATCH)
+        torch.split(torch.from_numpy(part).to(detector.rounds.device), _BATCH)
         for part in (windows.inputs, windows.targets, windows.somewhere)
     )
     rate = max(_FIRST_RATE * _DECAY ** max(int(detector.rounds), 0), _LAST_RATE)
@@ -81,7 +91,7 @@ def evaluate(model: nn.Module, examples: Examples) -> float:
     return scoring.score(examine(model, examples)).macro_f1
 
 
-def examine(model: nn.Module, examples: Examples) -> scoring.Floats:
+def examine(model: nn.Module, examples: Examples) -> Floats:
     """The confusion matrix behind `evaluate`."""
     counts = np.zeros((len(Label), len(Label)))
     for scene, counted, truth in examples.exam:

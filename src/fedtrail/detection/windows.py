@@ -10,9 +10,10 @@ from scipy.ndimage import maximum_filter1d
 
 from fedtrail.detection import manoeuvres
 from fedtrail.detection.features import channels, own_frame, smooth
-from fedtrail.detection.grid import LONGEST_STEP, TICK, Flags, Floats, Indices, Points, resample
+from fedtrail.detection.grid import LONGEST_STEP, TICK, Flags, Floats, Indices, resample
 from fedtrail.detection.labels import NAMES, Label
 from fedtrail.detection.manoeuvres import ANOMALOUS, WIDE, Manoeuvre, Stage
+from fedtrail.detection.sensing import sense
 from fedtrail.detection.sparsity import MAX_STEP
 from fedtrail.errors import InputError
 from fedtrail.trajectories.tracks import Tracks
@@ -27,8 +28,8 @@ _MAX_ERROR = (np.inf, 1.0, np.inf, 0.7, 0.3, 1.0)
 
 # What happens in a window, with its share of the windows.
 _PLOTS: list[tuple[Manoeuvre | None, Label, float]] = [
-    (None, Label.NORMAL, 0.25),
-    (manoeuvres.dithering, Label.NORMAL, 0.02),
+    (None, Label.NORMAL, 0.24),
+    (manoeuvres.dithering, Label.NORMAL, 0.03),
     (manoeuvres.brisk_acceleration, Label.NORMAL, 0.08),
     (manoeuvres.braking, Label.NORMAL, 0.04),
     (manoeuvres.uneven_speed, Label.NORMAL, 0.06),
@@ -88,9 +89,9 @@ def record(tracks: Tracks) -> Tape:
 def draw(tape: Tape, count: int, random: Generator) -> Windows:
     """`count` new windows."""
     samples = _cut(tape, count, random)
-    given, joins = tape.given[samples], np.diff(tape.stretch[samples], axis=1, prepend=-1) != 0
+    given, joins = tape.given[samples], samples == tape.offsets[tape.stretch[samples]]
     joins[:, 0] = False
-    labelled = given.any(axis=1, keepdims=True)
+    labelled = given.max(axis=1, keepdims=True) > 0
     stage = Stage(random, tape.along[samples], WIDTH * TICK, WIDE)
     recorded = tape.trend[samples]
     speed = _spliced(stage, recorded, joins, keep=labelled)
@@ -106,9 +107,8 @@ def draw(tape: Tape, count: int, random: Generator) -> Windows:
             altered = manoeuvre(Stage(random, speed[rows], WIDTH * TICK, WIDE))
             speed[rows], offset[rows] = altered.speed, altered.offset
             events[rows] = altered.during * label
-    offset += (
-        manoeuvres.lane_changes(stage).offset * stage.chance(0.25) * (speed.min(1) > 2)[:, None]
-    )
+    changing = stage.chance(0.25) & (speed.min(axis=1, keepdims=True) > 2)
+    offset += manoeuvres.lane_changes(stage).offset * changing
 
     sideways = tape.across[samples] * np.where(stage.chance(0.3), 1, np.clip(np.abs(speed), 0, 1))
     sideways += np.diff(offset, axis=1, prepend=offset[:, :1]) / TICK
@@ -116,19 +116,15 @@ def draw(tape: Tape, count: int, random: Generator) -> Windows:
     heading = np.cumsum(np.clip(turn + _bends(stage, speed), -tightest, tightest), axis=1) * TICK
     velocity = (speed + 1j * sideways) * (np.cos(heading) + 1j * np.sin(heading))
     velocity = np.where(stage.chance(0.5), velocity, velocity.conj())
-    step = _sampling(stage, tape.step[samples])
-    # Slow sensors are mostly satellite receivers, whose errors run to metres.
-    error = stage.chance(0.5) * np.where(step > 0.45, stage.scale(0.05, 3), stage.scale(0.02, 0.5))
-    velocity = _sampled(stage, _noisy(stage, velocity, error), step)
-    step = np.maximum(step, tape.step[samples])
+    sensed = sense(stage, velocity, tape.step[samples])
 
     valid = _visible(stage, joins, (events > 0) | (given > 0))
     targets = _targets(events, speed, unaltered)
-    hidden = (step > np.array(MAX_STEP)[targets]) | (error > np.array(_MAX_ERROR)[targets])
-    targets[hidden] = UNSURE
+    lost = sensed.step > np.array(MAX_STEP)[targets]
+    targets[lost | (sensed.error > np.array(_MAX_ERROR)[targets])] = UNSURE
     somewhere = np.where(labelled, given, np.maximum(targets, 0) * (events > 0)) * valid
     targets[~valid | (given > 0)] = UNSURE
-    inputs = channels(own_frame(velocity, valid), step, valid)
+    inputs = channels(own_frame(sensed.velocity, valid), sensed.step, valid)
     return Windows(inputs, targets[:, ::2], somewhere[:, ::2])
 
 
@@ -176,71 +172,24 @@ def _bends(stage: Stage, speed: Floats) -> Floats:
     return shape * sideways / np.maximum(np.abs(speed), 1)
 
 
-def _noisy(stage: Stage, velocity: Points, error: Floats) -> Points:
-    """The path as a sensor would give it, with `error` metres of jitter among its faults."""
-    count = len(velocity)
-    path = np.zeros((count, WIDTH + 1), np.complex64)
-    path[:, 1:] = np.cumsum(velocity, axis=1) * TICK
-    noise = stage.random.standard_normal((count, 2 * WIDTH + 2), np.float32).view(np.complex64)
-    path += noise * error
-    path += (
-        np.cumsum(noise[::-1], axis=1)
-        * stage.chance(0.25)
-        * (error + 0.05)
-        * stage.scale(0.05, 0.6)
-    )
-    # A clock that jitters, and a tracker that slips for a moment or for good.
-    path[:, 1:] += (
-        velocity * np.roll(noise.real, 1, 0)[:, 1:] * stage.chance(0.1) * stage.draw(0, 0.02)
-    )
-    slip = stage.clock(stage.draw(0, 0))
-    slipped = (slip > 0) & (slip < stage.scale(0.25, 60)) & stage.chance(0.12)
-    path[:, 1:] += slipped * np.roll(noise, 2, 0)[:, :1] * stage.scale(0.3, 3)
-
-    return path
-
-
-def _sampling(stage: Stage, recorded: Floats) -> Floats:
-    """Seconds between a sensor's points, never fewer than in the recording."""
-    step = np.where(stage.chance(0.5), 1, stage.scale(0.3, 1.3))
-    step = np.where(stage.chance(0.12), stage.scale(1.3, LONGEST_STEP), step)
-    step = np.where(stage.chance(0.3), step, TICK)
-    return np.maximum(step, np.median(recorded, axis=1, keepdims=True), dtype=np.float32)
-
-
-def _sampled(stage: Stage, path: Points, step: Floats) -> Points:
-    """The velocity along straight lines between points `step` apart."""
-    stride = step / TICK
-    phase = stage.draw(0, 1) * (stride > 1.05)
-    ticks = np.arange(WIDTH + 1, dtype=np.float32)
-    before = (np.floor(ticks / stride + phase) - phase) * stride
-    before, after = np.maximum(before, 0), np.minimum(before + stride, WIDTH)
-    start, end = _between(path, before), _between(path, after)
-    seen = start + (end - start) * ((ticks - before) / np.maximum(after - before, 1e-3))
-    return np.diff(seen, axis=1) / TICK
-
-
-def _between(path: Points, ticks: Floats) -> Points:
-    whole = np.minimum(np.floor(ticks), WIDTH - 1)
-    flat = whole.astype(np.int64) + np.arange(len(path))[:, None] * (WIDTH + 1)
-    low, high = path.take(flat), path.take(flat + 1)
-    return low + (high - low) * (ticks - whole)
-
-
 def _visible(stage: Stage, joins: Flags, events: Flags) -> Flags:
     """End some windows early, where their stretch does, but never before their anomaly."""
     ends = np.where(joins.any(axis=1), joins.argmax(axis=1), WIDTH)[:, None]
     ends = np.where(stage.chance(0.3), np.maximum(ends, 12), WIDTH)
     ends = np.where(stage.chance(0.08), stage.draw(8, WIDTH).astype(np.int64), ends)
     needed = (events * np.arange(1, WIDTH + 1)).max(axis=1, keepdims=True)
-    return np.arange(WIDTH) < (np.maximum(ends, needed) + 1) // 2 * 2
+    valid: Flags = np.arange(WIDTH) < (np.maximum(ends, needed) + 1) // 2 * 2
+    return valid
 
 
 def _targets(events: Indices, speed: Floats, unaltered: Floats) -> NDArray[np.int64]:
     """Label each sample, leaving out those that could fairly be called either way."""
     unsure = maximum_filter1d(events > 0, 9) & (events == 0)
-    added, launch = speed - unaltered, np.zeros(speed.shape, bool)
-    launch[:, 4:-4] = added[:, 8:] - added[:, :-8] > 8 * TICK * 3.5
+    # An ordinary manoeuvre on top of recorded driving can add up to a sudden acceleration.
+    gain, launch = (speed[:, 8:] - speed[:, :-8]) / (8 * TICK), np.zeros(speed.shape, bool)
+    launch[:, 4:-4] = (gain > 3.4) & (
+        gain - (unaltered[:, 8:] - unaltered[:, :-8]) / (8 * TICK) > 1
+    )
     unsure |= maximum_filter1d(launch, 13) & (events == 0)
     pace = np.abs(smooth(speed, 1))
     standing = smooth((pace < 0.25).astype(np.float32), 1.2) > 0.99

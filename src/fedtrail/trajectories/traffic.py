@@ -39,7 +39,7 @@ def drive(lanes: Sequence[Lane], *, rate: float = 10, noise: float = 0.03, seed:
     lane_of = np.repeat(np.arange(len(lanes)), [lane.vehicles for lane in lanes])
     history = _follow(lanes, paths, lane_of, random)
     ids, times, places = [], [], []
-    for vehicle, number in enumerate(lane_of):
+    for vehicle, number in enumerate(lane_of.tolist()):
         lane, path = lanes[number], paths[number]
         seen = np.flatnonzero((history[:, vehicle] > 0) & (history[:, vehicle] < len(path) - 1))
         if len(seen) < 2:

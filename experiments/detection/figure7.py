@@ -1,0 +1,27 @@
+"""The paper's Fig. 7: the target's area model and the global model on the target's data.
+
+FEDTRAIL_DATA=DIR python experiments/detection/figure7.py
+"""
+
+import ngsim
+from federation import ROUNDS, Run
+from output import header, plot, row, spread
+
+
+def main():
+    papers, rounds = ngsim.exam(ngsim.AREAS[0]), range(1, ROUNDS + 1)
+    lines = {
+        f"{of} model": [
+            [ngsim.score(Run(seed).model(round_, of), papers).macro_f1 for seed in ngsim.SEEDS]
+            for round_ in rounds
+        ]
+        for of in ("target", "global")
+    }
+    header("Round", *lines)
+    for round_ in 1, 2, 3, 5, ROUNDS:
+        row(round_, *(spread(line[round_ - 1]) for line in lines.values()))
+    plot("figure7", rounds, lines, "round", "macro-F1 on US-101")
+
+
+if __name__ == "__main__":
+    main()

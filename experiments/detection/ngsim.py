@@ -1,0 +1,71 @@
+"""The NGSIM files: three areas to train on, and labelled tracks to score on."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fedtrail.detection import scoring, training
+from fedtrail.detection.events import find_events, observe
+from fedtrail.detection.labels import NAMES
+from fedtrail.trajectories import read
+from fedtrail.trajectories.split import split_by_vehicle
+
+AREAS = ("us101", "i80", "lankershim")  # The first is the target.
+LABELLED = AREAS[:2]
+SEEDS = (0, 1, 2)
+
+
+def file(name):
+    if not os.environ.get("FEDTRAIL_DATA"):
+        raise SystemExit("Set FEDTRAIL_DATA to the folder that holds ngsim/.")
+    return Path(os.environ["FEDTRAIL_DATA"]) / "ngsim" / name
+
+
+@cache
+def _parts(area):
+    """An area's training tracks, and those kept back: the issuer's, or the ones to score on."""
+    tracks = read(file(f"{area}-train.csv.gz"))
+    return (tracks, None) if area == "i80" else split_by_vehicle(tracks, [4, 1], 0)
+
+
+@cache
+def participants(area, seed):
+    return [training.prepare(part) for part in split_by_vehicle(_parts(area)[0], [1] * 3, seed)]
+
+
+@cache
+def labelled(area):
+    """An area's labelled tracks, and the label of each."""
+    tracks = read(file(f"{area}-labelled.csv.gz"))
+    truth = dict(pl.read_csv(file("labelled-truth.csv")).select("track_id", "label").rows())
+    return tracks, np.array([NAMES.index(truth[name]) for name in tracks.ids])
+
+
+@cache
+def exam(area):
+    """Scenes, the tracks of each that count, and their labels.
+
+    Lankershim has no labelled file, so its vehicles that were kept back stand in, altered.
+    """
+    if area not in LABELLED:
+        return training.prepare(_parts(area)[1]).exam
+    return [paper(*labelled(area))]
+
+
+def paper(tracks, truth):
+    return observe(tracks), np.arange(len(truth)), truth
+
+
+def exams(areas):
+    return [part for area in areas for part in exam(area)]
+
+
+def score(model, papers):
+    counts = sum(
+        scoring.confusion(truth, scoring.verdicts(scene.tracks, find_events(model, scene))[counted])
+        for scene, counted, truth in papers
+    )
+    return scoring.score(counts)
