@@ -95,6 +95,12 @@ def title_of(ledger: Ledger, record: Record) -> str:
     return f"{record.kind.label} of {place}"
 
 
+def descent_of(ledger: Ledger, step: Step, parent: int) -> str:
+    """How a first model or a release stands to one of its parents."""
+    way = "a copy of" if parent == step.copy_of else "declared to come from"
+    return f"{way} the {title_of(ledger, ledger.records[parent])}"
+
+
 def signing_of(ledger: Ledger, record: Record) -> dict[str, Any]:
     """Who signed a record, when, and in which transaction."""
     known = record.time < _YEAR_10000

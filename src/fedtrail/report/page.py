@@ -28,17 +28,22 @@ def render(template: str, **values: object) -> Markup:
     return Markup(_TEMPLATES.get_template(template).render(values))
 
 
-def page(title: str, *sections: Markup, lead: str = "", private: bool) -> str:
-    """A whole page. `private` adds the notice that it draws its owner's tracks."""
-    style = files("fedtrail.report").joinpath("templates/style.css").read_text(encoding="utf-8")
-    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+def page(title: str, *sections: Markup, lead: str = "", private: bool, assets: str = "") -> str:
+    """A whole page. `private` adds the notice that it draws its owner's tracks.
+
+    `assets` names a stylesheet and a script in `templates` to add. No other script can run.
+    """
+    style = _asset("style.css") + (_asset(f"{assets}.css") if assets else "")
+    script = _asset(f"{assets}.js") if assets else ""
     return _TEMPLATES.get_template("page.html").render(
         title=title,
         lead=lead,
         private=private,
         sections=sections,
         style=Markup(style),
-        digest=digest,
+        digest=_digest(style),
+        script=Markup(script),
+        script_digest=_digest(script),
     )
 
 
@@ -69,3 +74,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
 def counted(count: int, noun: str) -> str:
     """`1 track`, `1,200 tracks`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _asset(name: str) -> str:
+    return files("fedtrail.report").joinpath(f"templates/{name}").read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

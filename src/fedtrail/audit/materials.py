@@ -1,0 +1,58 @@
+"""What the provenance statement and the ML-BOM both say: the models behind a model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedtrail.audit.lineage import Lineage
+from fedtrail.audit.scope import MODELS
+from fedtrail.audit.steps import title_of
+from fedtrail.audit.subjects import digests_of
+from fedtrail.errors import FedtrailError
+from fedtrail.ipfs.cids import cid_text
+from fedtrail.protocol.records import Kind, Record
+
+
+@dataclass(frozen=True)
+class Material:
+    """The traced model, a release, a task's first model, or a model that those name as parent."""
+
+    record: Record
+    name: str
+    uri: str
+    digests: dict[str, str]  # By algorithm. `sha256` is always that of a file's bytes.
+    sources: list[int]  # The materials that it came from, by record index.
+
+
+def materials_of(lineage: Lineage, file: Path | None = None) -> list[Material]:
+    """The traced model first. If `file` holds that model, its SHA-256 is among its digests.
+
+    A history that breaks the rules is refused: tools that read these formats look for no verdict.
+    """
+    ledger, steps = lineage.ledger, lineage.steps
+    if problems := [*lineage.audit.findings, *lineage.doubts]:
+        raise FedtrailError(
+            f"This history breaks the rules ({problems[0]}), so nothing is stated about it. "
+            "Its bundle and `fedtrail explore` hold the evidence."
+        )
+    named = {lineage.model.index, *(i for index in lineage.weights for i in steps[index].parents)}
+    materials = []
+    for index in lineage.weights:
+        record, sources = steps[index].record, list(steps[index].parents)
+        if index in named or record.kind is Kind.FIRST_MODEL:
+            if record.round and (first := ledger.tasks[record.task].first_model):
+                sources = [first.index]
+            digests = _digests(lineage, record, file if record == lineage.model else None)
+            uri = f"ipfs://{cid_text(record.cid)}"
+            materials.append(Material(record, title_of(ledger, record), uri, digests, sources))
+    return materials
+
+
+def _digests(lineage: Lineage, record: Record, file: Path | None) -> dict[str, str]:
+    if record.kind is Kind.PUBLISH:
+        label = lineage.ledger.releases.by_index[record.index].label
+        return {"fedtrailFolder1" if label and label.folder else "sha256": record.digest.hex()}
+    digests = {"fedtrailTensors1": record.digest.hex()}
+    if record.kind in MODELS and file and file.is_file():
+        of_bytes, *of_tensors = digests_of(file)
+        digests |= {"sha256": of_bytes.hex()} if record.digest in of_tensors else {}
+    return digests

@@ -1,0 +1,84 @@
+"""The parts of a page that say what an audit found."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from markupsafe import Markup
+
+from fedtrail.audit.findings import Audit, Finding
+from fedtrail.protocol.tasks import Task
+from fedtrail.report.page import counted, render
+
+_MOST_OF_A_RULE = 20  # For what is not a broken rule; each also shows on its own node.
+_MOST_NAMED = 3
+_GAPS = {
+    "no_checkpoint": "no checkpoint was given",
+    "past_checkpoint": "the checkpoint is too old",
+    "no_key": "no key opened the content",
+    "missing_content": "some content is gone",
+    "unknown_rules": "the rules are of another version",
+}
+
+
+def verdict_section(
+    audit: Audit, doubts: Sequence[Finding], task: Task | None, drawn: Collection[int]
+) -> Markup:
+    """The verdict, the headline figures and every broken rule. `drawn` steps can be linked to."""
+    counts = audit.recomputed
+    figures = {
+        "fusions recomputed": f"{counts['fusions']:,}",
+        "verdicts confirmed": f"{counts['verdicts']:,}",
+        "signatures checked": f"{counts['records']:,}",
+    }
+    if task:
+        areas = counted(len(task.terms.areas), "area")
+        figures[f"participants in {areas}"] = f"{len(task.terms.participants):,}"
+        if task.model and (score := task.rounds[task.model.round - 1].score) is not None:
+            figures["the issuer's score"] = f"{score:.3f}" if abs(score) < 1e3 else f"{score:.3g}"
+    return render(
+        "verdict.html",
+        verdict=audit.verdict,
+        summary=_summary(audit, doubts),
+        figures=figures if audit.ledger.entries else {},
+        problems=[*audit.findings, *doubts],
+        drawn=drawn,
+    )
+
+
+def checks_section(audit: Audit, drawn: Collection[int]) -> Markup:
+    """What was recomputed, attested and left unchecked, the notes, and how to repeat it all."""
+    seen: Counter[str] = Counter()
+    listed = []
+    for finding in (*audit.unchecked, *audit.notes):
+        seen[finding.rule] += 1
+        listed += [finding] * (seen[finding.rule] <= _MOST_OF_A_RULE)
+    return render(
+        "checks.html",
+        claims={
+            ("Recomputed", "Worked out again from the signed inputs."): +audit.recomputed,
+            ("Attested", "Signed, but nobody else can check it."): +audit.attested,
+            ("Unchecked", "This audit lacked what it takes."): Counter(
+                finding.rule.replace("_", " ") for finding in audit.unchecked
+            ),
+        },
+        problems=listed,
+        more=seen.total() - len(listed),
+        drawn=drawn,
+        checkpoint=audit.ledger.checkpoint,
+    )
+
+
+def _summary(audit: Audit, doubts: Sequence[Finding]) -> str:
+    if audit.findings:
+        if not all(finding.author and finding.round for finding in audit.findings):
+            return f"{counted(len(audit.findings), 'finding')}. Do not rely on this history."
+        faults = list(dict.fromkeys(f"{f.author} in round {f.round}" for f in audit.findings))
+        rest = f", and {len(faults) - _MOST_NAMED} more" * (len(faults) > _MOST_NAMED)
+        return f"A rule was broken by {', '.join(faults[:_MOST_NAMED])}{rest}."
+    if audit.unchecked:
+        gaps = ", and ".join(dict.fromkeys(_GAPS.get(f.rule, f.rule) for f in audit.unchecked))
+        start = "Somebody broke a rule, but it cannot say who" if doubts else "Not all is proven"
+        return f"{start}: {gaps}."
+    redone = [kind[:-1] for kind in ("fusions", "clusterings") if audit.recomputed[kind]]
+    proof = f"Every {' and '.join(redone)} was recomputed, bit for bit. " if redone else ""
+    return f"{proof}All signatures hold, and the history matches the checkpoint."
