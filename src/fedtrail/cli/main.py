@@ -36,6 +36,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
+    except SystemExit as end:
+        if end.code == 130:  # Typer's silent answer to Ctrl-C.
+            note("fedtrail: Interrupted. It is safe to run the command again.")
+        raise
     except FedtrailError as error:
         note(f"fedtrail: {error}")
         sys.exit(error.exit_status)
