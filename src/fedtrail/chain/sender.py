@@ -87,7 +87,11 @@ class Sender:
         call = {"from": address_text(key.public.address), "data": "0x" + data.hex()}
         call |= {"to": to} if to else {}
         try:
-            if gas is None:
+            if gas is None and self.development_chain == "ganache":
+                # Its estimates take many times as long as a call, and its gas costs nothing.
+                self.rpc.call("eth_call", call, "latest")
+                gas = MAX_GAS
+            elif gas is None:
                 # The margin covers a record in between that makes this one start a round.
                 gas = self.rpc.number("eth_estimateGas", call) * 9 // 8 + 100_000
             receipt = self._send(key, call, min(gas, MAX_GAS))

@@ -42,10 +42,29 @@ const server = load(core).server(JSON.parse(options));
 // Ganache shows a block as the latest before it is written. A reader would find no logs in it,
 // and after a crash would take its absence for a rewritten chain. So replies wait for the write.
 const execute = server.provider._requestRaw.bind(server.provider);
-server.provider._requestRaw = async (request) => {
+async function executeAndWrite(request) {
   const reply = await execute(request);
   if (request.method === "eth_subscribe") return reply;
   return { value: Promise.resolve(reply.value).finally(() => written) };
+}
+
+// Its miner can strand a transaction that arrives while it is busy, and its gas estimator never
+// answers if the state changes under it. So these take turns.
+// A transaction with too high a nonce gets no reply until the gap is filled: hence the limit.
+const TURN_MS = 10_000;
+let turn = Promise.resolve();
+server.provider._requestRaw = (request) => {
+  if (!/^(eth_send|eth_estimateGas|evm_)/.test(request.method)) return executeAndWrite(request);
+  const reply = turn.then(() => executeAndWrite(request));
+  turn = turn.then(
+    () =>
+      new Promise((next) => {
+        const limit = setTimeout(next, TURN_MS);
+        const done = () => next(clearTimeout(limit));
+        reply.then(({ value }) => value).then(done, done);
+      }),
+  );
+  return reply;
 };
 
 server.listen(Number(port), host).then(() => {
