@@ -18,7 +18,7 @@ _MODULES = {
     "Run": "simulation.modules",
     "simulate": "simulation.modules",
 }
-_PACKAGES = ("audit", "clustering", "detection", "trajectories")
+_PACKAGES = ("audit", "clustering", "detection", "flower", "trajectories")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,280 @@
+"""Flower's clients as fedtrail's participants, unchanged. Flower itself is never imported here."""
+
+import os
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedtrail.audit import Audit
+from fedtrail.errors import InputError
+from fedtrail.fl.job import Settings
+from fedtrail.protocol.tensors import DTYPES, Tensors
+from fedtrail.protocol.terms import Policy
+from fedtrail.simulation.cast import Plan
+from fedtrail.simulation.runs import audit_run, simulated
+
+__all__ = ["Context", "Job", "Run", "parameters_of", "simulate"]
+
+Parameters = list[NDArray[Any]]
+Client = Any
+"""A `NumPyClient`, what its `to_client` returns, or a `client_fn(context)` that gives either."""
+Config = Mapping[str, Any] | Callable[[int], Mapping[str, Any]]
+"""What `fit` and `evaluate` are given, or a function of the round's number that makes it."""
+
+# A role keeps no state, so the model itself says how many rounds it has been through.
+_ROUNDS = "rounds"
+
+
+def _new_state() -> Any:
+    flower = sys.modules.get("flwr.app")  # The client has loaded it, if it is Flower's.
+    return flower.RecordDict() if flower else {}
+
+
+@dataclass
+class Context:
+    """What a `client_fn` is called with: the fields of Flower's own `Context`."""
+
+    node_config: dict[str, Any]
+    run_config: dict[str, Any]
+    node_id: int = 0
+    run_id: int = 0
+    state: Any = field(default_factory=_new_state)  # Lasts as long as the process.
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished simulation."""
+
+    parameters: Parameters
+    folder: Path
+    status: str  # `reached` or `exhausted`
+    scores: list[float | None]  # One a round; None without `evaluate`, or if it was void.
+
+    def audit(self, executor: Executor | None = None) -> Audit:
+        """Recompute the run from the bundle in its folder, with no chain or Kubo."""
+        return audit_run(self.folder, executor)
+
+
+def simulate(
+    clients: Sequence[Client] | Mapping[str, Sequence[Client]],
+    *,
+    initial_parameters: Sequence[NDArray[Any]] | None = None,
+    evaluate: Client | None = None,
+    metric: str | None = None,
+    config: Config | None = None,
+    run_config: Mapping[str, Any] | None = None,
+    rounds: int = 10,
+    out: str | os.PathLike[str] = "run",
+    processes: bool = False,
+    theta: float | None = None,
+    seed: int = 0,
+    delta: float = 0.5,
+    bound: float | None = None,
+    within_areas: Literal["mean", "samples"] = "samples",
+) -> Run:
+    """Train Flower clients as a real task on a throwaway chain and Kubo node.
+
+    `clients` is a list, which makes one area, or a list for each area. By default an area is
+    fused as by Flower's FedAvg: weighted by `num_examples`, and not bounded. The client given as
+    `evaluate` scores each global model by its `metric`, or else by minus its loss.
+    """
+    areas = clients if isinstance(clients, Mapping) else {"clients": clients}
+    if not areas or not all(isinstance(area, list | tuple) and area for area in areas.values()):
+        raise InputError("Give a list of clients, such as [client_fn] * 3, or one for each area.")
+    total, numbers = sum(map(len, areas.values())), count()
+
+    def work(client: Client, number: int) -> _ClientWork:
+        partition = {"partition-id": number, "num-partitions": total}
+        context = Context(partition, dict(run_config or {}), node_id=number)
+        return _ClientWork(client, context, config or {}, metric)
+
+    works = {name: [work(c, next(numbers)) for c in area] for name, area in areas.items()}
+    plan = Plan(
+        first_model=next(iter(works.values()))[0].first_model(initial_parameters, seed),
+        areas=works,
+        scoring=None if evaluate is None else work(evaluate, 0),
+        rounds=rounds,
+        theta=theta,
+        policy=Policy(
+            seed=int(seed),
+            delta=float(delta),
+            bound=None if bound is None else float(bound),
+            within_areas=within_areas,
+        ),
+    )
+    with simulated(plan, Path(out), processes=processes) as draft:
+        task = draft.cast.task
+    scores = [round_.score for round_ in task.rounds]
+    return Run(parameters_of(draft.model), Path(out).resolve(), task.phase.label, scores)
+
+
+@dataclass
+class Job:
+    """A Flower client as a member's `--code`: write `job = fedtrail.flower.Job(client_fn)`.
+
+    The task's settings are the `run_config` and, unless `config` is given, the config. The
+    `node_config` gains `data` and `device`, where the command line names them.
+    """
+
+    client: Client
+    initial_parameters: Sequence[NDArray[Any]] | None = None
+    metric: str | None = None
+    config: Config | None = None
+    node_config: Mapping[str, Any] = field(default_factory=dict)
+    clusters: bool = field(default=False, init=False)
+    _issuer_data: Path | None = field(default=None, init=False)
+
+    def plan(self, data: Path | None, settings: Settings) -> Settings:
+        self._issuer_data = data  # A `client_fn` may need it to give the first model.
+        return settings
+
+    def first_model(self, settings: Settings, seed: int) -> Tensors:
+        return self.work(self._issuer_data, settings, None).first_model(
+            self.initial_parameters, seed
+        )
+
+    def work(self, data: Path | None, settings: Settings, device: str | None) -> "_ClientWork":
+        named = {name: str(value) for name, value in [("data", data), ("device", device)] if value}
+        context = Context({**self.node_config, **named}, dict(settings))
+        config = settings if self.config is None else self.config
+        return _ClientWork(self.client, context, config, self.metric)
+
+
+def parameters_of(model: Tensors) -> Parameters:
+    """Flower's list of arrays, copied from the tensors of a task that Flower clients train."""
+    names = [_name(number) for number in range(len(model) - 1)]
+    if model.keys() != {*names, _ROUNDS}:
+        raise InputError(
+            "This model was not made for Flower clients, so the order of its arrays is unknown. "
+            "Open the task with a fedtrail.flower.Job as its --code."
+        )
+    return [np.array(model[name]) for name in names]
+
+
+@dataclass(frozen=True)
+class _ClientWork:
+    """The `Work` of one client. As in Flower, a `client_fn` is called anew for each message."""
+
+    client: Client
+    context: Context
+    config: Config
+    metric: str | None
+
+    def first_model(self, given: Sequence[NDArray[Any]] | None, seed: int) -> Tensors:
+        if given is None:
+            with self._running(seed % 2**32) as client:
+                given = client.get_parameters({}) if hasattr(client, "get_parameters") else []
+        if not isinstance(given, list | tuple) or not given:
+            raise InputError(
+                "There is no first model. Give initial_parameters, a list of NumPy arrays, or "
+                "give the client a get_parameters."
+            )
+        model = {_name(number): np.array(array) for number, array in enumerate(given)}
+        for number, array in enumerate(model.values()):
+            if array.dtype not in DTYPES.values():
+                raise InputError(f"Array {number} is {array.dtype}. Give arrays of real numbers.")
+        return model | {_ROUNDS: np.array(0, np.int64)}
+
+    def train(self, base: Tensors, seed: int) -> tuple[Tensors, int | None]:
+        with self._running(seed) as client:
+            answer = client.fit(parameters_of(base), self._config(int(base[_ROUNDS]) + 1))
+        arrays, samples, _ = _three(answer, "fit", "(parameters, num_examples, metrics)")
+        if len(arrays) != len(base) - 1:
+            raise InputError(
+                f"The client's fit returned {len(arrays)} arrays, and the task's model has "
+                f"{len(base) - 1}. Run the same model code as the issuer."
+            )
+        model = {_name(n): _like(base[_name(n)], array, n) for n, array in enumerate(arrays)}
+        # Counting a round that changed nothing would get an idle client past the screening.
+        changed = any(not np.array_equal(array, base[name]) for name, array in model.items())
+        return model | {_ROUNDS: np.asarray(base[_ROUNDS] + changed)}, int(samples)
+
+    def evaluate(self, model: Tensors, seed: int) -> float | None:
+        with self._running(seed) as client:
+            if not hasattr(client, "evaluate"):
+                return None
+            answer = client.evaluate(parameters_of(model), self._config(int(model[_ROUNDS])))
+        loss, samples, metrics = _three(answer, "evaluate", "(loss, num_examples, metrics)")
+        if not samples:  # NumPyClient's own `evaluate` answers so.
+            return None
+        if self.metric is not None and self.metric not in metrics:
+            raise InputError(
+                f"The client's evaluate gives no metric {self.metric!r} (found: "
+                f"{', '.join(metrics) or 'none'}). Name another, or none to score by the loss."
+            )
+        return -float(loss) if self.metric is None else float(metrics[self.metric])
+
+    def summarise(self, *_: Any, **__: Any) -> Any:
+        raise InputError("This is a clustering task, which a Flower client cannot serve.")
+
+    label = summarise
+
+    def _config(self, round_number: int) -> dict[str, Any]:
+        return dict(self.config(round_number) if callable(self.config) else self.config)
+
+    @contextmanager
+    def _running(self, seed: int) -> Iterator[Any]:
+        with _seeded(seed):
+            made = self.client
+            if isinstance(made, type) or _is_a(made, "ClientApp"):
+                raise InputError(f"{made!r} is not a client. Give a NumPyClient or a client_fn.")
+            if callable(made) and not hasattr(made, "fit"):
+                made = made(self.context)
+            client = getattr(made, "numpy_client", made)
+            if not hasattr(client, "fit") or _is_a(client, "Client"):
+                raise InputError(f"{made!r} is not a NumPyClient. Give one, or a client_fn.")
+            yield client
+
+
+def _is_a(thing: object, flower_class: str) -> bool:
+    kinds = type(thing).__mro__
+    return any(k.__name__ == flower_class and k.__module__.startswith("flwr.") for k in kinds)
+
+
+def _name(number: int) -> str:
+    return f"parameters.{number}"
+
+
+def _three(answer: object, method: str, form: str) -> tuple[Any, Any, Any]:
+    if not (isinstance(answer, tuple) and len(answer) == 3):
+        raise InputError(f"The client's {method} must return {form}, as a NumPyClient's does.")
+    return answer
+
+
+def _like(base: NDArray[Any], given: Any, number: int) -> NDArray[Any]:
+    """Flower lets a client answer in another precision; a task's layout is fixed."""
+    array = np.asarray(given)
+    if array.shape != base.shape or not np.can_cast(array.dtype, base.dtype, "same_kind"):
+        raise InputError(
+            f"The client's fit returned array {number} as {array.dtype} {list(array.shape)}, and "
+            f"the task's is {base.dtype} {list(base.shape)}. Start from the model that it trains."
+        )
+    return array.astype(base.dtype)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators for the block; torch's too, if the client has loaded it."""
+    if "torch" in sys.modules:
+        from fedtrail.fl.training import seeded
+
+        with seeded(seed):
+            yield
+        return
+    before = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
