@@ -1,0 +1,1 @@
+"""Models for a vehicle's edge device, which runs them without PyTorch."""
