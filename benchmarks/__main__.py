@@ -25,6 +25,7 @@ SECTIONS = {
     "dask": dask,
     "commands": commands.commands,
     "api": calls.api,
+    "kmedoids": calls.kmedoids,
     "latency": history.latency,
     "audit": history.audit,
     "consortium": consortium.consortium,
@@ -36,7 +37,7 @@ def main():
     add = parser.add_argument
     add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; by default all")
     add("--quick", action="store_true", help="tiny inputs, to check the benchmarks; writes nothing")
-    add("--no-peers", action="store_true", help="leave Flower out, when tuning; writes nothing")
+    add("--no-peers", action="store_true", help="leave out Flower and FasterPAM; writes nothing")
     add("--chain", choices=["anvil", "ganache"], default="anvil", help="holds the long history")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

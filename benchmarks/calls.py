@@ -3,10 +3,13 @@
 The times leave out the imports, and the peaks include them.
 """
 
+import sys
+
 import numpy as np
 
 import fedtrail
-from benchmarks.measuring import apart, require, timed
+from benchmarks.bench import say
+from benchmarks.measuring import apart, command, require, timed
 from benchmarks.traffic import rows_in, write_areas
 
 
@@ -24,6 +27,18 @@ def api(bench):
         for name in "trajectories.read", "detection.detect", "clustering.cluster":
             given = f"{rows_in(file):,} synthetic rows"
             yield f"`{name}`", given, *bench.attempt(apart, _on_file, name, file)
+
+
+def kmedoids(bench):
+    """The table that kmedoids_speed.py prints."""
+    if bench.quick or not bench.peers:
+        say("Left out: it has one size, and it is all a comparison with FasterPAM.")
+        return
+    header, _, *rows = command(
+        sys.executable, "-m", "benchmarks.kmedoids_speed"
+    ).result.splitlines()
+    for row in header, *rows:
+        yield [cell.strip() for cell in row.split("|")[1:-1]]
 
 
 def _simulate(width, out):
