@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
@@ -23,7 +23,7 @@ class Alarm:
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
         self._socket: ClientConnection | None = None
-        self._retry_at = 0.0
+        self._open, self._retry_at = ExitStack(), 0.0
 
     def wait(self, seconds: float) -> bool:
         """Return True when there may be a new record, or False after `seconds` with none."""
@@ -45,14 +45,13 @@ class Alarm:
         return True
 
     def close(self) -> None:
-        if self._socket:
-            self._socket.close()
+        self._open.close()
         self._socket = None
 
     def _subscribe(self) -> None:
         self._retry_at = time.monotonic() + _RECONNECT_SECONDS
         url = self._deployment.rpc
-        self._socket = connect(
+        connection = connect(
             "ws" + url.removeprefix("http"),
             open_timeout=2,
             close_timeout=0.2,
@@ -60,6 +59,7 @@ class Alarm:
             max_queue=None,
             proxy=None if is_loopback(url) else True,
         )
+        self._socket = self._open.enter_context(connection)
         params = ["logs", {"address": self._deployment.registry}]
         request = {"jsonrpc": "2.0", "id": 1, "method": "eth_subscribe", "params": params}
         self._socket.send(json.dumps(request))

@@ -1,5 +1,6 @@
 """JSON-RPC over HTTP, patient with the passing faults of hosted nodes."""
 
+import re
 import time
 from typing import Any
 
@@ -14,6 +15,8 @@ _PAUSES = (0.05, 0.2, 0.5, 1.0, 2.0)
 _TIMEOUT = 60.0
 _MAX_RETRY_AFTER = 30.0
 _MAX_ANSWER_BYTES = 512 << 20
+# Errors of a moment: a block came during the call, or a rate limit is given with HTTP 200.
+_PASSING = re.compile("BlockOutOfRange|header not found|rate limit|too many requests", re.I)
 
 
 class RpcError(TransientError):
@@ -51,7 +54,9 @@ class Rpc:
                 if response.status_code == 429:
                     pause = max(pause, _retry_after(response))
                 elif answer.get("error") is not None:
-                    raise RpcError(method, answer["error"])
+                    refusal = RpcError(method, answer["error"])
+                    if pause == _PAUSES[-1] or not _PASSING.search(str(refusal)):
+                        raise refusal
                 elif "result" in answer:
                     return answer["result"]
             time.sleep(pause)

@@ -213,9 +213,9 @@ def _stop(*_: object) -> None:
 
 def _show_terms(found: "Task") -> None:
     terms, policy, name = found.terms, found.terms.policy, found.members.name
-    show_line(
-        f"Task {found.id} {policy.name!r}, job {policy.job!r}, issued by {name(found.issuer)}."
-    )
+    title = f" {policy.name!r}" if policy.name else ""
+    job = f", for the job {policy.job!r}" if policy.job else ""
+    show_line(f"Task {found.id}{title}{job}, issued by {name(found.issuer)}.")
     show_line(
         f"At most {terms.rounds} rounds, {terms.deadlines.update} s an update, δ = {policy.delta}."
     )

@@ -52,6 +52,8 @@ def read_terms(path: Path, members: Members) -> Terms:
         if fields.get("bound") is False:  # TOML has no null.
             fields["bound"] = None
         policy = msgspec.convert(fields, Policy)
+        if msgspec.json.decode(msgspec.json.encode(policy.settings)) != policy.settings:
+            raise ValueError("settings hold only text, booleans and finite numbers; quote a date")
     except InputError:
         raise
     except (ValueError, RecursionError, msgspec.ValidationError) as error:

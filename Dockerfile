@@ -1,0 +1,21 @@
+# One image for the chain, Kubo and every role.
+FROM python:3.12-slim
+
+ENV FEDTRAIL_HOME=/state FEDTRAIL_CACHE=/opt/programs PYTHONUNBUFFERED=1
+
+COPY pyproject.toml constraints.txt README.md LICENSE /tmp/fedtrail/
+COPY src /tmp/fedtrail/src
+RUN pip install --no-cache-dir --constraint /tmp/fedtrail/constraints.txt /tmp/fedtrail \
+    && rm -rf /tmp/fedtrail
+
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --create-home --uid 1000 fedtrail \
+    && install -d -o fedtrail -m 700 /state /exchange /opt/programs
+USER fedtrail
+
+# Installed now, so that a container downloads nothing.
+RUN python -c "from fedtrail.services import programs; programs.kubo(); programs.node(); programs.ganache()"
+
+WORKDIR /exchange
+ENTRYPOINT ["fedtrail"]
+CMD ["--help"]

@@ -1,0 +1,93 @@
+"""Members that stall or die. The chain's clock is the only one, and the tests move it."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from fedtrail.ipfs.unixfs import Hashed
+from fedtrail.protocol.records import CONTENT, Kind
+from fedtrail.protocol.tasks import Phase, Purpose
+from fedtrail.protocol.terms import Deadlines
+from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.roles import servers
+from fedtrail.roles.loop import advance
+from fedtrail.services.chain import throwaway_chain
+from fedtrail.simulation.cast import gather
+from fedtrail.simulation.consortium import consortium_on
+from tests.toy import audited, toy_plan
+
+pytestmark = pytest.mark.xdist_group("absences")
+
+TICK = 1000
+DEADLINES = Deadlines(update=4000, area_model=6000, global_model=8000, sign_off=10_000)
+
+
+@pytest.fixture(scope="module")
+def own_chain():
+    with throwaway_chain() as node:
+        yield node
+
+
+@pytest.fixture
+def cast(own_chain, kubo_node, monkeypatch):
+    with consortium_on(own_chain.url, kubo_node) as consortium:
+        chain = consortium.chain
+
+        def now():
+            return int(chain.rpc.call("eth_getBlockByNumber", "latest", False)["timestamp"], 16)
+
+        def tick(_=None):
+            chain.rpc.call("evm_mine", now() + TICK + 1)
+
+        chain.now = now
+        monkeypatch.setattr(servers, "FETCH_THREADS", 1)
+        monkeypatch.setattr(servers, "time", SimpleNamespace(monotonic=now, sleep=tick))
+        yield gather(consortium, toy_plan(sizes=(2, 2), deadlines=DEADLINES))
+
+
+def play_without(cast, absent, first=lambda: None):
+    """Play to the end, letting time pass whenever nobody acts. Returns each round's seconds."""
+    roles = [role for role in (*cast.participants, *cast.others) if role is not absent]
+    while not cast.task.ended:
+        first()
+        if not [role for role in roles if advance(role, cast.task)]:
+            servers.time.sleep()
+    return [round_.closed_by.time - round_.opened_by.time for round_ in cast.task.rounds]
+
+
+@pytest.mark.parametrize(
+    ("absent", "deadline", "outcome", "phase"),
+    [
+        (lambda cast: cast.participants[0], DEADLINES.update, "signed_off", Phase.EXHAUSTED),
+        (lambda cast: cast.area_servers[1], DEADLINES.area_model, "signed_off", Phase.EXHAUSTED),
+        (lambda cast: cast.area_servers[0], DEADLINES.area_model, "no_quorum", Phase.NO_MODEL),
+        (lambda cast: cast.global_server, DEADLINES.global_model, "timed_out", Phase.NO_MODEL),
+        (lambda cast: cast.issuer, DEADLINES.sign_off, "timed_out", Phase.NO_MODEL),
+    ],
+    ids=["participant", "area server", "target's server", "global server", "issuer"],
+)
+def test_an_absent_member_costs_one_deadline_a_round(cast, absent, deadline, outcome, phase):
+    seconds = play_without(cast, absent(cast))
+    assert all(deadline < spent < deadline + 1.5 * TICK for spent in seconds)
+    assert [round_.outcome for round_ in cast.task.rounds] == [outcome] * 2
+    assert cast.task.phase is phase
+    assert audited(cast).verdict == "pass"
+
+
+def test_a_cid_that_nobody_serves_costs_less_than_a_deadline_and_is_named(cast):
+    task, absent = cast.task, cast.participants[0]
+
+    def name_what_is_not_stored():
+        if absent.actor.member.id not in task.round.inputs[0]:
+            list(unserved := Hashed([b"never stored"]))
+            details = CONTENT.pack(12, task.fresh_channel(Purpose.UPDATES).index) + bytes(4)
+            update = absent.actor.in_round(Kind.UPDATE, task, details=details)
+            absent.actor.send(replace(update, cid=unserved.cid))
+
+    assert max(play_without(cast, absent, name_what_is_not_stored)) < DEADLINES.area_model
+    assert task.phase is Phase.EXHAUSTED
+    for round_ in task.rounds:
+        reasons = [verdict.reason for verdict in verdicts_of(round_.area_models[0])]
+        assert reasons == [Reason.UNAVAILABLE, Reason.ACCEPTED]
+    assert audited(cast).verdict == "pass"

@@ -1,0 +1,38 @@
+import pytest
+
+from fedtrail.protocol.reader import NoKey
+from fedtrail.protocol.tasks import Phase
+from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.protocol.violations import Violation
+from fedtrail.roles import operator
+from fedtrail.roles.loop import advance
+from fedtrail.simulation.cast import gather
+from fedtrail.simulation.play import play
+from tests.toy import audited, toy_plan
+
+
+def test_a_revoked_member_cannot_submit_or_read_on_and_its_old_records_verify(consortium):
+    cast = gather(consortium, toy_plan(sizes=(2, 2), rounds=3))
+    task, leaver = cast.task, cast.participants[0]
+    while len(task.rounds) < 2:
+        for role in (*cast.participants, *cast.others):
+            advance(role, task)
+    operator.revoke(consortium.operator, leaver.actor.member)
+
+    with pytest.raises(Violation, match="is revoked"):
+        leaver.step(task)
+    cast.participants.remove(leaver)
+    play(cast)  # The deadlines are a week: nobody waits for a revoked member.
+
+    assert task.phase is Phase.EXHAUSTED
+    first, *later = task.rounds
+    assert leaver.actor.reader.tensors(first.result)["steps"] == 1
+    for round_ in later:
+        assert round_.result.channel != first.result.channel
+        with pytest.raises(NoKey):
+            leaver.actor.reader.tensors(round_.result)
+    old = first.inputs[0][leaver.actor.member.id]
+    verdict = verdicts_of(first.area_models[0])[0]
+    assert (verdict.record, verdict.reason) == (old.index, Reason.ACCEPTED)
+    audit = audited(cast)
+    assert (audit.verdict, audit.as_json()["fusions_recomputed"]) == ("pass", 9)
