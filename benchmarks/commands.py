@@ -16,9 +16,9 @@ def commands(bench):
     model = small / "detection/model.safetensors"
     for folder, copies in bench.pick([(small, 1), (large, 10)], [(small, 1)]):
         files = write_areas(folder, copies, every=bench.pick(2, 8))
-        given = f"{rows_in(*files.values()):,} synthetic rows in 3 areas, 2 rounds"
+        given = f"{rows_in(*files.values()):,} synthetic rows in 3 areas, 1 round"
         for job in "detection", "clustering":
-            options = *area_options(files), "--job", job, "--rounds", 2, "--out", folder / job
+            options = *area_options(files), "--job", job, "--rounds", 1, "--out", folder / job
             yield f"`simulate --job {job}`", given, *measure("simulate", *options)
         file = next(iter(files.values()))
         for name, line in _on_file(file, model, folder).items():

@@ -11,7 +11,7 @@ from fedtrail.services.processes import LOOPBACK
 def dask(bench):
     from distributed import LocalCluster
 
-    folder, rounds = bench.folder(), bench.pick(3, 1)
+    folder, rounds = bench.folder(), bench.pick(2, 1)
     areas = area_options(write_areas(folder, every=bench.pick(1, 8)))
 
     def simulate(name, *options):
