@@ -1,0 +1,105 @@
+"""The contracts and the ledger, driven with the same random actions, always decide the same."""
+
+from collections import Counter
+from dataclasses import replace
+
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+
+from fedtrail.protocol.eip712 import word
+from fedtrail.protocol.keys import Key
+from fedtrail.protocol.members import Role
+from fedtrail.protocol.records import Kind, Statement
+from fedtrail.services.chain import throwaway_chain
+from tests.contracts.world import ANN, BOB, CID, STEP, TERMS, World
+
+members = st.integers(1, 9)
+changes = st.one_of(
+    st.just({}),
+    st.fixed_dictionaries({"author": members}),
+    st.fixed_dictionaries({"kind": st.sampled_from(Kind)}),
+    st.fixed_dictionaries({"task": st.integers(0, 4)}),
+    st.fixed_dictionaries({"round": st.integers(0, 3)}),
+    st.fixed_dictionaries({"area": st.integers(0, 2)}),
+    st.fixed_dictionaries({"context": st.integers(0, 2).map(word)}),
+    st.fixed_dictionaries({"digest": st.just(word(1))}),
+    st.fixed_dictionaries({"cid": st.sampled_from([b"", CID, CID[:20]])}),
+    st.fixed_dictionaries({"details": st.binary(max_size=60)}),
+)
+
+
+def test_contracts_and_ledger_agree_on_random_actions():
+    outcomes = Counter()
+
+    class Machine(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.world = World(node.url)
+            self.sent = [self.world.send(self.world.opening(replace(TERMS, clustering=True)))]
+
+        def attempt(self, statement):
+            refusal = self.world.attempt(statement.kind, self.world.sign(statement))
+            outcomes[refusal.rule if refusal else statement.kind] += 1
+            self.sent.append(statement)
+            return refusal
+
+        @rule(steps=st.integers(1, 12), change=changes)
+        def play_then_deviate(self, steps, change):
+            for _ in range(steps):
+                if self.attempt(self.world.owed()):
+                    break
+            self.attempt(replace(self.world.owed(), **change))
+
+        @rule(pick=st.randoms(use_true_random=False), member=members, change=changes)
+        def act_out_of_turn(self, pick, member, change):
+            w = self.world
+            release = w.publication(member, pick.choice("ab"), pick.choice("12"))
+            choices = [
+                w.opening(replace(TERMS, rounds=1, theta=0, clustering=pick.random() < 0.5)),
+                w.joining(pick.randrange(len(w.task.terms.roster))),
+                w.first_model(),
+                w.channel(member, pick.randrange(5), pick.randrange(2)),
+                w.update(member),
+                w.fusion(pick.choice([None, 0]), pick.choice([CID, b""])),
+                w.review(pick.choice([-1, 0]), pick.choice([Kind.SIGN_OFF, Kind.DISPUTE])),
+                w.timeout(),
+                w.cancellation(),
+                w.about(Kind.REVOKE, pick.choice([1, ANN, BOB, 12])),
+                w.about(Kind.HANDOVER, member),
+                w.admission(pick.choice(["m2", "new"]), Role.PARTICIPANT, Key.generate()),
+                Statement(kind=Kind.ANNOUNCE, author=member),
+                w.share(member),
+                release,
+                w.recall(pick.randrange(1, 9), release),
+            ]
+            for statement in pick.sample(choices, 4):
+                self.attempt(replace(statement, **change if pick.random() < 0.3 else {}))
+
+        @rule(back=st.integers(1, 20), cut=st.integers(0, 60), flip=st.integers(0, 255))
+        def replay_or_damage(self, back, cut, flip):
+            statement = self.sent[-min(back, len(self.sent))]
+            self.attempt(statement)
+            details = bytearray(statement.details)
+            details[cut : cut + 1] = [flip]
+            self.attempt(replace(statement, details=bytes(details)))
+
+        @rule(deadlines=st.sampled_from([0.3, 0.7, 1.1, 3.3]))
+        def wait(self, deadlines):
+            # Off the deadlines' grid: a refusal's reason is read a moment after its block.
+            self.world.wait(int(deadlines * STEP) + 37)
+
+        def teardown(self):
+            assert len(self.world.chain.sync().records) == len(self.world.ledger.records)
+            self.world.chain.close()
+
+    with throwaway_chain() as node:
+        quick = settings(
+            max_examples=12,
+            stateful_step_count=40,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        )
+        run_state_machine_as_test(Machine, settings=quick)
+    assert sum(isinstance(outcome, Kind) for outcome in outcomes) >= 12, outcomes
+    assert sum(isinstance(outcome, str) for outcome in outcomes) >= 12, outcomes

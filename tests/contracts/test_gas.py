@@ -1,0 +1,25 @@
+from pathlib import Path
+
+from fedtrail.chain import contracts
+from fedtrail.chain.compiler import compile_contracts
+from fedtrail.protocol.members import Role
+from fedtrail.protocol.records import Kind
+from fedtrail.protocol.terms import Area
+from tests.contracts.world import ANN, NORTH, World
+
+UPDATE_GAS = 65_300
+ZERO_BYTE_SLACK = 120  # A hash or a signature with a zero byte is 12 gas cheaper.
+
+
+def test_update_gas_matches_its_snapshot_whatever_the_members_and_rounds(anvil):
+    world = World(anvil.url)
+    for size, rounds in ((1, 8), (40, 2)):
+        others = [world.admit(Role.PARTICIPANT) for _ in range(size - 1)]
+        task = world.start(areas=(Area(NORTH, (ANN, *others)),), rounds=rounds)
+        while not task.ended:
+            if world.send(world.owed()).kind is Kind.UPDATE:
+                assert abs(world.receipt["gasUsed"] - UPDATE_GAS) <= ZERO_BYTE_SLACK
+
+
+def test_shipped_contracts_are_the_compiled_sources():
+    assert compile_contracts(Path(__file__).parents[2] / "contracts") == contracts.compiled()
