@@ -28,7 +28,10 @@ def encode(value: Any) -> bytes:
 def decode(block: bytes) -> Any:
     """The value that `encode` made a small block from. Its size is what bounds its nesting."""
     try:
-        if len(block) <= _MAX_DECODED_BYTES and encode(value := libipld.decode_dag_cbor(block)) == block:
+        if (
+            len(block) <= _MAX_DECODED_BYTES
+            and encode(value := libipld.decode_dag_cbor(block)) == block
+        ):
             return value
     except (ValueError, RecursionError):
         pass

@@ -68,6 +68,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     rules: dict[str, int] = msgspec.field(default_factory=RULES.copy)
 
 
+class _Versioned(msgspec.Struct):
+    format: int = 1
+
+
 @dataclass(frozen=True, kw_only=True)
 class Terms:
     """Who takes part in a task, and under which rules."""
@@ -195,6 +199,8 @@ def _numbers(data: bytes, offset: int, count: int) -> tuple[int, ...]:
 
 def _read_policy(data: bytes) -> tuple[Policy, str | None]:
     try:
+        if (version := parse_json(data, _Versioned).format) > 1:
+            return Policy(rules={"terms": version}), None  # Unknown here, which is not wrong.
         return parse_json(data, Policy), None
     except ValueError as error:
         return Policy(), str(error)
