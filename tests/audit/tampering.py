@@ -1,0 +1,106 @@
+"""Ways to lie: through a role that signs what it should not, or by rewriting a history."""
+
+from dataclasses import dataclass, replace
+
+from fedtrail.audit import audit
+from fedtrail.audit.bundle import write_car
+from fedtrail.audit.scope import content_of, scope_of
+from fedtrail.audit.verifier import replay
+from fedtrail.fl.decisions import Decision, decide
+from fedtrail.protocol.records import CONTENT, Entry, Record
+from fedtrail.protocol.verdicts import encode_verdicts, verdicts_of
+from fedtrail.roles import servers
+
+ROUND = 2  # Every lie is told in this round.
+
+
+def actors(cast):
+    roles = [*cast.participants, *cast.others]
+    return {actor.member.name: actor for actor in (cast.auditor, *(r.actor for r in roles))}
+
+
+def alter_statement(actor, kind, change, number=ROUND):
+    """Have a member change its statement of this kind just before it signs it."""
+    send = actor.send
+    actor.send = lambda s: send(change(s) if (s.kind, s.round) == (kind, number) else s)
+
+
+def alter_verdicts(actor, kind, change):
+    def changed(statement):
+        verdicts = encode_verdicts(change(verdicts_of(statement)))
+        return replace(statement, details=statement.details[: CONTENT.size] + verdicts)
+
+    alter_statement(actor, kind, changed)
+
+
+def alter_decision(cast, monkeypatch, area, lie, number=ROUND):
+    """Have a server decide by `lie(redo, honest)`; `redo` decides with other terms or inputs."""
+
+    def rule(task, round_, own_area, base, open_input, threads):
+        def redo(terms=task.terms, through=lambda record, opened: opened(record)):
+            altered = replace(task, terms=terms)
+            return decide(
+                altered, round_, own_area, base, lambda r: through(r, open_input), threads
+            )
+
+        return lie(redo, redo()) if (round_.number, own_area) == (number, area) else redo()
+
+    cast.global_server.rule = rule
+    monkeypatch.setattr(servers, "decide", rule)
+
+
+def keeping_verdicts(honest, other):
+    return Decision(honest.verdicts, other.result)
+
+
+@dataclass
+class History:
+    """A finished task's records, open to a chain operator with whom any member may collude."""
+
+    cast: object
+    entries: list
+
+    @staticmethod
+    def of(cast):
+        return History(cast, list(cast.auditor.ledger.entries))
+
+    @property
+    def domain(self):
+        return self.cast.auditor.ledger.domain
+
+    def find(self, kind, author, number=ROUND):
+        member = self.cast.task.members.find(author).id
+        records = (Record.parse(entry.raw, index) for index, entry in enumerate(self.entries))
+        return next(r for r in records if (r.kind, r.author, r.round) == (kind, member, number))
+
+    def entry(self, statement, time, key=None, domain=None):
+        key = key or actors(self.cast)[self.cast.task.members.name(statement.author)].keys[0]
+        return Entry(time.to_bytes(8) + statement.signed(domain or self.domain, key), bytes(32))
+
+    def rewrite(self, record, key=None, domain=None, **changes):
+        changed = replace(record, **changes)
+        self.entries[record.index] = self.entry(changed, changed.time, key, domain)
+
+    def end_with(self, after, statement, key=None):
+        self.entries[after.index + 1 :] = [self.entry(statement, after.time, key)]
+
+    def write(self, path, subjects=None, keep=lambda records: records):
+        """Write a well-formed bundle of these entries, and return their own checkpoint."""
+        ledger, _ = replay(self.domain, self.entries)
+        opening = self.cast.task.opening
+        held = [opening] if opening.index in ledger.records else []
+        content = keep(content_of(ledger, scope_of(ledger, held)))
+        with path.open("wb") as file:
+            indexes = subjects or [opening.index]
+            write_car(
+                file, self.domain, self.entries, indexes, content, self.cast.auditor.reader.fetch
+            )
+        return ledger.checkpoint
+
+    def audit(self, path, trust=None, **options):
+        own = self.write(path, **options)
+        return audit(path, trust=trust or own, keys=self.cast.auditor.keys)
+
+
+def blamed(outcome):
+    return [(finding.rule, finding.author, finding.round) for finding in outcome.findings]
