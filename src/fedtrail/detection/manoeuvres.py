@@ -99,7 +99,8 @@ class Stage:
 
     def clock(self, duration: Floats) -> Floats:
         """Seconds since the start of something that lasts `duration`."""
-        return self.time - self.draw(0, 1) * np.maximum(self.room - duration, 0)
+        start: Floats = self.draw(0, 1) * np.maximum(self.room - duration, 0)
+        return self.time - start
 
     def wobble(self, shortest: float, longest: float) -> Floats:
         """A smooth random signal within ±1, with periods between the given seconds."""

@@ -64,7 +64,12 @@ def _altered(
     exit_velocity = (place[-1] - np.interp(duration - 3, clock, place)) / 3
     recorded = np.interp(ticks, clock, place) + np.maximum(ticks - duration, 0) * exit_velocity
     velocity = gaussian_filter1d(np.gradient(recorded, TICK), 1 / TICK, mode="nearest")
-    road, speed = recorded[0] + np.cumsum(velocity) * TICK, np.abs(velocity)
+    # Adding back the smoothed remainder keeps the road from cutting corners.
+    road = gaussian_filter1d(np.pad(recorded, 16, "reflect", reflect_type="odd"), 0.6 / TICK)[
+        16:-16
+    ]
+    road += gaussian_filter1d(recorded - road, 0.6 / TICK)
+    speed = np.abs(velocity)
     distance = np.cumsum(speed + 1e-6) * TICK
 
     lead = min(4.0, duration / 4)

@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d
 
 from fedtrail.detection import manoeuvres
 from fedtrail.detection.features import channels, own_frame, smooth
-from fedtrail.detection.grid import LONGEST_STEP, TICK, Flags, Floats, Indices, resample
+from fedtrail.detection.grid import LONGEST_STEP, TICK, Flags, Floats, Indices, means, resample
 from fedtrail.detection.labels import NAMES, Label
 from fedtrail.detection.manoeuvres import ANOMALOUS, WIDE, Manoeuvre, Stage
 from fedtrail.detection.sensing import sense
@@ -54,6 +54,7 @@ class Tape:
     trend: Floats  # `along` without its noise
     step: Floats
     given: NDArray[np.int8]  # from the file's `label` column
+    vague: Flags  # where that labels a whole track, and so does not say when
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +63,7 @@ class Windows:
 
     inputs: NDArray[np.float32]  # (windows, WIDTH, channels)
     targets: NDArray[np.int64]  # (windows, WIDTH / 2): a label, or UNSURE
-    # An anomaly that shows somewhere among these steps. A file's labels count only here,
-    # because they often cover a whole track.
+    # An anomaly that shows somewhere among these steps. The label of a whole track counts only here.
     somewhere: NDArray[np.int64]
 
 
@@ -82,8 +82,11 @@ def record(tracks: Tracks) -> Tape:
         parts = motion.along, motion.across, motion.turn, steady
         for whole, part in zip((along, across, turn, trend), parts, strict=True):
             whole[samples[valid]] = part[valid]
-    step, given = grid.step.astype(np.float32), _given(tracks)[grid.point]
-    return Tape(grid.offsets, grid.stretch, along, across, turn, trend, step, given)
+    step, given, track = grid.step.astype(np.float32), _given(tracks), grid.track[grid.stretch]
+    vague = means(given > 0, tracks.offsets[:-1], tracks.offsets[1:])[track] == 1
+    return Tape(
+        grid.offsets, grid.stretch, along, across, turn, trend, step, given[grid.point], vague
+    )
 
 
 def draw(tape: Tape, count: int, random: Generator) -> Windows:
@@ -99,7 +102,7 @@ def draw(tape: Tape, count: int, random: Generator) -> Windows:
     turn = tape.turn[samples] * np.clip(np.abs(recorded) / np.maximum(np.abs(speed), 1), 0, 1)
 
     unaltered = speed.copy()
-    offset, events = np.zeros_like(speed), np.zeros(speed.shape, np.int64)
+    offset, events = np.zeros_like(speed), given.astype(np.int64)
     plots = random.choice(len(_PLOTS), count, p=[share for _, _, share in _PLOTS])
     for plot, (manoeuvre, label, _) in enumerate(_PLOTS):
         rows = (plots == plot) & ~labelled[:, 0]
@@ -118,12 +121,12 @@ def draw(tape: Tape, count: int, random: Generator) -> Windows:
     velocity = np.where(stage.chance(0.5), velocity, velocity.conj())
     sensed = sense(stage, velocity, tape.step[samples])
 
-    valid = _visible(stage, joins, (events > 0) | (given > 0))
+    valid = _visible(stage, joins, events > 0)
     targets = _targets(events, speed, unaltered)
     lost = sensed.step > np.array(MAX_STEP)[targets]
     targets[lost | (sensed.error > np.array(_MAX_ERROR)[targets])] = UNSURE
-    somewhere = np.where(labelled, given, np.maximum(targets, 0) * (events > 0)) * valid
-    targets[~valid | (given > 0)] = UNSURE
+    somewhere = np.maximum(targets, 0) * (events > 0) * valid
+    targets[~valid | tape.vague[samples]] = UNSURE
     inputs = channels(own_frame(sensed.velocity, valid), sensed.step, valid)
     return Windows(inputs, targets[:, ::2], somewhere[:, ::2])
 

@@ -1,0 +1,206 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from experiments.detection.irregular import with_irregular_events
+from experiments.detection.scenes import ORDINARY
+from experiments.detection.sensors import moved, resampled
+from fedtrail.detection import detect, scoring
+from fedtrail.detection.labels import NAMES
+from fedtrail.errors import InputError
+from fedtrail.trajectories.traffic import drive
+from tests.detection.roads import (
+    EVENTS,
+    TIME,
+    among_traffic,
+    frame_of,
+    halt,
+    path,
+    ramp,
+    tracks_of,
+    traffic,
+    wave,
+)
+
+
+def found(tracks, detector):
+    return detect(tracks, detector).events.select("track_id", "label").rows()
+
+
+@pytest.mark.parametrize(("rate", "noise"), [(30, 0.05), (10, 0), (5, 0.1), (1, 0.03)])
+@pytest.mark.parametrize("label", EVENTS)
+def test_each_anomaly_is_one_event_at_the_right_time(detector, label, rate, noise):
+    place, start, end = EVENTS[label]
+    (event,) = detect(resampled(among_traffic(place), rate, noise), detector).events.rows()
+    assert event[:2] == ("subject", label)
+    assert event[2:4] == pytest.approx((start, end), abs=2.5)
+    assert 0.8 <= event[4] <= 1
+
+
+@pytest.mark.parametrize(
+    ("label", "place"),
+    [
+        ("sudden_acceleration", path(5 + 36 * ramp(20, 3))),
+        ("sudden_acceleration", path(5 + 30 * ramp(20, 6))),
+        ("frequent_shifting", path(15 + 7 * wave(20, 4, 4))),
+        ("swerving", path(30, 3 * wave(20, 4, 8))),
+        ("reverse_driving", path(halt(20, 14) - 8 * (ramp(20, 1) - ramp(33, 1)))),
+    ],
+)
+def test_stronger_events_are_found_without_other_traffic(detector, label, place):
+    assert found(tracks_of({"subject": (TIME, place)}), detector) == [("subject", label)]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        pytest.param(path(2.5 * 8 * ramp(20, 8)), id="brisk start"),
+        pytest.param(path(25 - 22 * ramp(20, 3)), id="emergency braking"),
+        pytest.param(path(halt(20, 15)), id="short stop"),
+        pytest.param(path(12, 3.6 * (ramp(20, 4) - ramp(30, 4))), id="overtaking"),
+        pytest.param(path(8 + 5 * wave(0, 25, 3)), id="stop and go"),
+        pytest.param(path(12) + 6 * (TIME > 30), id="tracker slips"),
+    ],
+)
+def test_ordinary_driving_raises_no_alert(detector, place):
+    assert found(among_traffic(place), detector) == []
+
+
+@pytest.mark.parametrize(("rate", "noise"), [(10, 0.03), (1, 0.3)])
+@pytest.mark.parametrize("scene", ORDINARY)
+def test_ordinary_traffic_raises_no_alert(detector, scene, rate, noise):
+    assert found(drive(ORDINARY[scene], rate=rate, noise=noise), detector) == []
+
+
+def test_driving_against_the_traffic_is_reverse_driving(detector):
+    (event,) = detect(among_traffic(path(12)[::-1]), detector).events.rows()
+    assert event[:2] == ("subject", "reverse_driving")
+    assert event[3] - event[2] > 70
+
+
+def test_a_lone_oncoming_car_in_its_own_lane_is_not(detector):
+    assert found(among_traffic(path(12, -3.5)[::-1]), detector) == []
+
+
+def test_traffic_of_another_recording_is_no_witness(detector):
+    tracks = among_traffic(path(12)[::-1])
+    assert found(replace(tracks, recordings=np.array([1] + [0] * 12)), detector) == []
+
+
+def test_rough_positions_do_not_put_a_quiet_lane_against_a_busy_one(detector):
+    result = detect(drive(ORDINARY["two-way road"], rate=1, noise=2), detector)
+    assert result.events.is_empty()
+    assert "too rough" in result.notes[0]
+
+
+def test_a_stop_where_others_stop_at_other_times_is_a_signal(detector):
+    waiting = {f"waits{n}": (TIME + 500 * n, path(halt(20, 40))) for n in range(1, 4)}
+    assert found(tracks_of(waiting | traffic()), detector) == []
+    alone = tracks_of({"waits1": waiting["waits1"]} | traffic())
+    assert found(alone, detector) == [("waits1", "long_stop")]
+
+
+def test_a_thinly_recorded_jam_is_not_a_long_stop(detector):
+    jam = {f"jam{n}": (TIME + 500, path(halt(20, 40)) + 70 * n) for n in range(4)}
+    assert found(tracks_of(jam | traffic()), detector) == []
+
+
+def test_a_stop_with_no_other_traffic_is_noted_and_not_flagged(detector):
+    result = detect(tracks_of({"bus": (TIME, EVENTS["long_stop"][0])}), detector)
+    assert result.events.is_empty()
+    assert "long_stop" in result.notes[0]
+
+
+@settings(max_examples=10)
+@given(st.floats(0, 360), st.floats(-5e6, 5e6), st.floats(0, 2e9))
+def test_alerts_do_not_depend_on_direction_origin_or_epoch(detector, degrees, shift, epoch):
+    paths = {label: (TIME + 3, place + 3.6j) for label, (place, _, _) in EVENTS.items()}
+    tracks = tracks_of(paths | traffic())
+    before = detect(tracks, detector).events
+    elsewhere = replace(moved(tracks, degrees, (shift, -shift)), time=tracks.time + epoch)
+    after = detect(elsewhere, detector).events
+    assert after["label"].to_list() == before["label"].to_list() == list(EVENTS)
+    assert after["score"].to_numpy() == pytest.approx(before["score"].to_numpy(), abs=0.002)
+
+
+def test_irregular_events_from_another_generator_are_found(detector):
+    tracks, truth = with_irregular_events(drive(ORDINARY["lane change"]), 0.3, seed=1)
+    verdicts = scoring.verdicts(tracks, detect(tracks, detector).events)
+    assert scoring.score(scoring.confusion(truth, verdicts)).macro_f1 > 0.95
+
+
+@pytest.mark.parametrize(
+    ("step", "shown"), [(2, {"long_stop", "reverse_driving"}), (5, {"long_stop"}), (15, set())]
+)
+def test_a_sparse_file_raises_only_the_alerts_it_can_support(detector, step, shown):
+    for label, (place, _, _) in EVENTS.items():
+        result = detect(resampled(among_traffic(place), 1 / step, 0), detector)
+        assert set(result.events["label"]) == {label} & shown
+    assert {name for name in NAMES[1:] if name not in " ".join(result.notes)} == shown
+
+
+def test_a_silence_is_not_bridged(detector):
+    heard = (TIME < 20) | (TIME > 60)
+    place = path(halt(20, 40))
+    assert found(tracks_of({"subject": (TIME[heard], place[heard])} | traffic()), detector) == []
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(
+        st.lists(
+            st.tuples(st.floats(0.01, 7), st.complex_numbers(max_magnitude=40)),
+            min_size=1,
+            max_size=30,
+        ),
+        max_size=5,
+    )
+)
+def test_any_tracks_give_events_that_lie_within_them(detector, walks):
+    paths = {
+        str(n): tuple(np.cumsum(part) for part in zip(*walk, strict=True))
+        for n, walk in enumerate(walks)
+    }
+    events = detect(tracks_of(paths), detector).events
+    assert events.columns == ["track_id", "label", "start", "end", "score"]
+    for name, _, start, end, score in events.rows():
+        assert paths[name][0][0] - 0.01 <= start < end <= paths[name][0][-1] + 0.01
+        assert 0.5 < score <= 1
+
+
+def test_a_frame_and_a_model_file_will_do(model_file):
+    frame = frame_of(among_traffic(EVENTS["swerving"][0]))
+    assert found(frame, model_file) == [("subject", "swerving")]
+
+
+def test_tracks_without_times_are_refused(detector):
+    with pytest.raises(InputError, match="no times"):
+        detect(replace(tracks_of(traffic()), time=None), detector)
+
+
+def test_too_many_hours_are_refused_before_they_fill_the_memory(detector):
+    time = np.arange(0, 5001 * 3600, 5.0)
+    with pytest.raises(InputError, match="at most 5,000"):
+        detect(tracks_of({"fleet": (time, time + 0j)}), detector)
+
+
+@pytest.mark.parametrize("name", ["liverpool-bus.csv", "porto.csv", "shanghai", "tdrive"])
+def test_buses_and_taxis_are_too_sparse_for_alerts_on_motion(detector, data, name):
+    result = detect(data / "formats" / name, detector)
+    assert (
+        set(result.events["label"]) <= {"long_stop"} if "bus" in name else result.events.is_empty()
+    )
+    assert "swerving" in result.notes[0]
+
+
+def test_simulated_traffic_alone_trains_a_detector_for_a_real_road(detector, data):
+    truth = dict(
+        line.split(",")[:2] for line in (data / "ngsim/labelled-truth.csv").read_text().splitlines()
+    )
+    result = detect(data / "ngsim/us101-labelled.csv.gz", detector)
+    labels = np.array([NAMES.index(truth[name]) for name in result.tracks.ids])
+    counts = scoring.confusion(labels, scoring.verdicts(result.tracks, result.events))
+    assert scoring.score(counts).macro_f1 > 0.85
