@@ -7,6 +7,10 @@ import "./Interfaces.sol";
 import {Kind, Malformed, Statements} from "./Statements.sol";
 import {Step, Terms, TermsReader} from "./Terms.sol";
 
+// State is written after `registry.append`. That cannot re-enter: the registry is the contract that
+// created this one, and it calls nothing but the ecrecover precompile.
+// slither-disable-start reentrancy-no-eth
+
 /// @title SC_g: runs a task from its terms to its end, and takes the area and global models.
 contract GlobalFusion is IGlobalFusion {
     using Statements for bytes;
@@ -78,8 +82,8 @@ contract GlobalFusion is IGlobalFusion {
 
     /// @notice Details: the terms. Digest: the first model's.
     function open(bytes calldata signed) external {
-        uint8 roles = registry.append(signed, Kind.Open);
-        require(roles & ISSUER != 0, LacksRole(signed.author(), ISSUER));
+        registry.append(signed, Kind.Open);
+        registry.requireRole(signed.author(), ISSUER);
         uint32 id = ++taskCount;
         require(signed.task() == id, WrongTask(signed.task(), id));
         Task storage task = tasks[id];
@@ -95,7 +99,7 @@ contract GlobalFusion is IGlobalFusion {
 
     /// @notice Consent. Details: the author's position in the roster (4). Context: the terms' hash.
     function join(bytes calldata signed) external {
-        uint8 roles = registry.append(signed, Kind.Join);
+        registry.append(signed, Kind.Join);
         Task storage task = _running(signed.task());
         Terms storage terms = task.terms;
         require(signed.context() == task.termsHash, WrongTerms(signed.context(), task.termsHash));
@@ -103,7 +107,7 @@ contract GlobalFusion is IGlobalFusion {
         require(signed.details().length == 4 && position < terms.roster.length, Malformed());
         _requireAuthor(signed, terms.roster[position]);
         uint8 role = position == 0 ? GLOBAL_SERVER : position < terms.starts[0] ? AREA_SERVER : PARTICIPANT;
-        require(roles & role != 0, LacksRole(signed.author(), role));
+        registry.requireRole(signed.author(), role);
         require(!task.joined[position], AlreadyJoined(signed.author(), signed.task()));
         task.joined[position] = true;
         ++task.joinedCount;
@@ -365,3 +369,4 @@ contract GlobalFusion is IGlobalFusion {
         require(verdicts == inputs, VerdictCount(verdicts, inputs));
     }
 }
+// slither-disable-end reentrancy-no-eth

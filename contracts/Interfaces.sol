@@ -25,7 +25,8 @@ error AlreadySubmitted(uint32 author);
 interface IKeyRegistry {
     /// @notice Checks the statement's form, kind, author and signature, then records it.
     /// @dev Callers check their own rules afterwards; a refusal undoes the record.
-    function append(bytes calldata signed, Kind kind) external returns (uint8 roles);
+    function append(bytes calldata signed, Kind kind) external;
+    function requireRole(uint32 member, uint8 role) external view;
     function isRevoked(uint32 member) external view returns (bool);
     function operator() external view returns (uint32);
     /// @notice Counts revocations, rotations and handovers. Shared keys are made for one epoch.

@@ -2,7 +2,7 @@
 pragma solidity 0.8.39;
 
 import {GlobalFusion} from "./GlobalFusion.sol";
-import {AlreadySubmitted, IKeyRegistry, OnlyDeployment, StaleKeys, WrongAuthor} from "./Interfaces.sol";
+import {AlreadySubmitted, IKeyRegistry, LacksRole, OnlyDeployment, StaleKeys, WrongAuthor} from "./Interfaces.sol";
 import {Ledger} from "./Ledger.sol";
 import {ModelReleases} from "./ModelReleases.sol";
 import {Kind, Malformed, Statements} from "./Statements.sol";
@@ -49,12 +49,12 @@ contract KeyRegistry is IKeyRegistry, Ledger {
         modelReleases = address(new ModelReleases(this));
     }
 
-    function append(bytes calldata signed, Kind kind) external returns (uint8 roles) {
+    function append(bytes calldata signed, Kind kind) external {
         require(
             msg.sender == areaFusion || msg.sender == globalFusion || msg.sender == modelReleases,
             OnlyDeployment(msg.sender)
         );
-        return _append(signed, kind);
+        _append(signed, kind);
     }
 
     /// @notice Details: key, roles (1), name (1 to 64). The deployer first admits itself.
@@ -105,15 +105,17 @@ contract KeyRegistry is IKeyRegistry, Ledger {
         require(uint256(signed.context()) == before, AlreadySubmitted(signed.author()));
     }
 
+    function requireRole(uint32 member, uint8 role) external view {
+        require(members[member].roles & role != 0, LacksRole(member, role));
+    }
+
     function isRevoked(uint32 member) external view returns (bool) {
         return members[member].revoked;
     }
 
-    function _append(bytes calldata signed, Kind kind) private returns (uint8 roles) {
+    function _append(bytes calldata signed, Kind kind) private {
         _requireForm(signed, kind);
-        Member storage author = _active(signed.author());
-        _fold(signed, author.signer);
-        return author.roles;
+        _fold(signed, _active(signed.author()).signer);
     }
 
     function _active(uint32 id) private view returns (Member storage member) {
