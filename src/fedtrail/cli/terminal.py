@@ -11,6 +11,8 @@ import typer
 
 def plain(text: str) -> str:
     """`text` with its control characters spelled out, so that it cannot drive a terminal."""
+    if text.replace("\n", "").isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
