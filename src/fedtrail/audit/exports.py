@@ -11,7 +11,7 @@ from fedtrail.audit.lineage import Lineage
 from fedtrail.audit.materials import Material, materials_of
 from fedtrail.audit.provenance import envelope, public_pem, statement
 from fedtrail.audit.sources import Place, audited, traced
-from fedtrail.audit.subjects import find_record, subject_of
+from fedtrail.audit.subjects import subject_of
 from fedtrail.errors import FedtrailError
 from fedtrail.files import atomic_file, write_file
 from fedtrail.protocol.keys import Key
@@ -22,12 +22,11 @@ def export_bundle(place: Place, out: Path) -> tuple[Evidence, list[Record]]:
     """Write the bundle. Returns what it was made from, and the records whose content is gone."""
     with place.evidence() as evidence:
         ledger = evidence.ledger
-        if not ledger.entries:
-            raise FedtrailError(
-                f"There is nothing to export. {' '.join(map(str, evidence.broken))}"
-            )
-        if place.reference:
-            evidence.subjects = [subject_of(ledger, find_record(ledger, place.reference))]
+        if ledger.entries and (found := place.find(evidence)):
+            evidence.subjects = [subject_of(ledger, found)]
+        if not evidence.subjects:
+            causes = "; ".join(map(str, evidence.broken[:1]))
+            raise FedtrailError(f"These records hold nothing to export ({causes}).")
         return evidence, write_bundle(out, ledger, evidence.subjects, evidence.fetch)
 
 

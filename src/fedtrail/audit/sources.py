@@ -1,5 +1,6 @@
 """Where to read the records for what a user names: a bundle, or else the live chain."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ from fedtrail.protocol.keys import Key
 from fedtrail.protocol.records import Record
 from fedtrail.streams import Chunk
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Place:
@@ -33,6 +36,11 @@ class Place:
 
     def evidence(self) -> AbstractContextManager[Evidence]:
         return bundle_evidence(self.bundle) if self.bundle else live_evidence(Home.default())
+
+    def find(self, evidence: Evidence) -> Record | None:
+        if self.reference is None:
+            return None
+        return find_record(evidence.ledger, self.reference, evidence.subjects)
 
 
 def locate(source: str, bundle: Path | None = None) -> Place:
@@ -45,6 +53,7 @@ def locate(source: str, bundle: Path | None = None) -> Place:
     if named and (named != path or path.suffix.lower() == ".car"):
         return Place(named, None)
     if path.is_file() and path.name == "model.safetensors" and (beside := bundle_path(path.parent)):
+        log.info("Reading the records in %s.", beside)
         return Place(beside, source)
     if named and path.suffix != ".safetensors":
         return Place(named, None)
@@ -61,9 +70,8 @@ def trace(place: Place, trust: str | None = None, keys: Sequence[Path] = ()) -> 
     if keys:
         return traced(*audited(place, trust, keys))
     with place.evidence() as evidence:
-        ledger = evidence.ledger
         try:
-            found = find_record(ledger, place.reference) if place.reference else None
+            found = place.find(evidence)
         except InputError as error:
             raise _blame(evidence.broken, error) from None
         audit = _public_audit(evidence, [found] if found else evidence.subjects, trust)
@@ -78,7 +86,7 @@ def audited(
     if place.reference is None:
         return audit, _newest(audit)
     try:
-        record = find_record(audit.ledger, place.reference)
+        record = find_record(audit.ledger, place.reference, _subjects(audit))
     except InputError:
         if audit.findings and not audit.scope.tasks and not audit.scope.releases:
             return audit, None

@@ -6,17 +6,20 @@ Every edge leads to an earlier record, so one pass in the order of the record vi
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from fedtrail.audit.scope import parents_of
 from fedtrail.fl.review import inputs_of, public_faults
 from fedtrail.ipfs.cids import cid_text
+from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import Kind, Record
 from fedtrail.protocol.tasks import Purpose, Round, Task
 from fedtrail.protocol.verdicts import Reason, Verdict, verdicts_of
 
 _YEAR_10000 = 253_402_300_800
+_address_text = lru_cache(maxsize=8192)(address_text)  # A few members sign all of a long history.
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,12 +106,13 @@ def descent_of(ledger: Ledger, step: Step, parent: int) -> str:
 
 def signing_of(ledger: Ledger, record: Record) -> dict[str, Any]:
     """Who signed a record, when, and in which transaction."""
-    known = record.time < _YEAR_10000
+    key = ledger.members.by_id[record.author].key_at(record.index)
+    assert key is not None
     return {
         "record": record.index,
         "author": ledger.members.name(record.author),
-        "signer": ledger.signer(record),
-        "time": datetime.fromtimestamp(record.time, UTC).isoformat()[:19] + "Z" if known else None,
+        "signer": _address_text(key.address),
+        "time": _time_text(record.time),
         "transaction": "0x" + ledger.entries[record.index].transaction.hex(),
     }
 
@@ -116,9 +120,9 @@ def signing_of(ledger: Ledger, record: Record) -> dict[str, Any]:
 def facts_of(ledger: Ledger, step: Step) -> dict[str, Any]:
     """All that is public about a step, as JSON."""
     record, verdict = step.record, step.verdict
-    facts = {"kind": record.kind.name.lower(), "title": title_of(ledger, record)}
     return {
-        **facts,
+        "kind": record.kind.name.lower(),
+        "title": title_of(ledger, record),
         **signing_of(ledger, record),
         **_place(ledger, record),
         "cid": cid_text(record.cid) if record.cid else None,
@@ -126,6 +130,11 @@ def facts_of(ledger: Ledger, step: Step) -> dict[str, Any]:
         "verdict": verdict.reason.label if verdict else None,
         "weight": step.weight if verdict else None,
     }
+
+
+@lru_cache(maxsize=1024)
+def _time_text(time: int) -> str | None:
+    return datetime.fromtimestamp(time, UTC).isoformat()[:19] + "Z" if time < _YEAR_10000 else None
 
 
 def _place(ledger: Ledger, record: Record) -> dict[str, Any]:

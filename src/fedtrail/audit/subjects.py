@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,10 +29,13 @@ _BY_DIGEST = (
 )
 
 
-def find_record(ledger: Ledger, reference: str | os.PathLike[str]) -> Record:
+def find_record(
+    ledger: Ledger, reference: str | os.PathLike[str], within: Sequence[Record] = ()
+) -> Record:
     """The record that a reference means.
 
     That is `3` or `task:3` (its opening), `record:57`, `NAME[@VERSION]`, a CID, a digest or a file.
+    Of several records with the same content, one of the subjects `within` comes first.
     """
     text, path = os.fspath(reference), Path(reference)
     if isinstance(reference, str):
@@ -39,16 +43,18 @@ def find_record(ledger: Ledger, reference: str | os.PathLike[str]) -> Record:
             return ledger.task(int(match[1])).opening
         if match := re.fullmatch(r"record:([0-9]{1,10})", text, re.IGNORECASE):
             record = ledger.records.get(int(match[1]))
-            return _first([record] if record and record.cid else [], text)
+            return _first(ledger, [record] if record and record.cid else [], text, within)
         if re.fullmatch(r"baf[a-z2-7]{56}", text):
             cid = parse_cid(text)
-            return _first([r for r in ledger.records.values() if r.cid == cid], text)
+            return _first(
+                ledger, [r for r in ledger.records.values() if r.cid == cid], text, within
+            )
         if re.fullmatch(r"[0-9a-f]{64}", text):
-            return _by_digest(ledger, [bytes.fromhex(text)], text)
+            return _by_digest(ledger, [bytes.fromhex(text)], text, within)
         if ledger.releases.versions(text.partition("@")[0]):
             return ledger.releases.find(text).record
-    if text and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
-        return _by_digest(ledger, digests_of(path), text)
+    if text and path.exists():
+        return _by_digest(ledger, digests_of(path), text, within)
     raise InputError(
         f"{text!r} is not a file, a task number, a CID or a published name. "
         "`fedtrail list` and `fedtrail task status` show what there is."
@@ -120,11 +126,23 @@ def digests_of(path: Path) -> list[bytes]:
     return digests
 
 
-def _by_digest(ledger: Ledger, digests: list[bytes], name: str) -> Record:
-    return _first([r for r in ledger.records.values() if r.digest in digests], name)
+def _by_digest(ledger: Ledger, digests: list[bytes], name: str, within: Sequence[Record]) -> Record:
+    found = [record for record in ledger.records.values() if record.digest in digests]
+    if models := {record.index for record in found if record.kind is Kind.GLOBAL_MODEL}:
+        # Publishing a task's model under a new name, with no parent, must not hide the task.
+        releases = (ledger.releases.by_index.get(record.index) for record in found)
+        hiding = {r.record for r in releases if r and models.isdisjoint(r.parents)}
+        found = [record for record in found if record not in hiding]
+    return _first(ledger, found, name, within)
 
 
-def _first(records: list[Record], name: str) -> Record:
+def _first(ledger: Ledger, records: list[Record], name: str, within: Sequence[Record]) -> Record:
+    def rank(record: Record) -> tuple[bool, int, bool, int]:
+        in_round = record.kind is not Kind.PUBLISH and record.round
+        void = bool(in_round) and not ledger.tasks[record.task].rounds[record.round - 1].signed_off
+        outside = subject_of(ledger, record) not in within
+        return outside, _BY_DIGEST.index(record.kind), void, record.index
+
     if not (known := [record for record in records if record.kind in _BY_DIGEST]):
         raise InputError(f"No model, update or release in these records matches {name}.")
-    return min(known, key=lambda record: (_BY_DIGEST.index(record.kind), record.index))
+    return min(known, key=rank)

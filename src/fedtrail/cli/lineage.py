@@ -142,6 +142,8 @@ def export(
         stated = exports.export_bom(place, out, trust, keys or ())
     else:
         home = Home.default()
+        if not keys and not home.key_files():
+            raise InputError(f"{home.folder} holds no key to sign with. Give one with --key.")
         loaded = list(map(home.load_key, keys)) if keys else home.keys()
         stated = exports.export_provenance(place, out, loaded[0], trust, loaded)
         signer = address_text(loaded[0].public.address)
@@ -193,6 +195,8 @@ def _show_lineage(found: "Lineage") -> None:
         note("The audit passes.")
     elif not found.audit.findings:
         note("Signatures and order are checked. `fedtrail audit` says if the verdicts are right.")
+        if any(gap.rule == "no_checkpoint" for gap in found.audit.unchecked):
+            note("With no checkpoint (--trust), this history is only shown to agree with itself.")
 
 
 def _show_problems(findings: Sequence["Finding"], doubts: Sequence["Finding"]) -> None:

@@ -27,7 +27,7 @@ def verdict_section(
     counts = audit.recomputed
     figures = {
         "fusions recomputed": f"{counts['fusions']:,}",
-        "verdicts confirmed": f"{counts['verdicts']:,}",
+        "verdicts recomputed": f"{counts['verdicts']:,}",
         "signatures checked": f"{counts['records']:,}",
     }
     if task:
@@ -77,7 +77,9 @@ def _summary(audit: Audit, doubts: Sequence[Finding]) -> str:
         return f"A rule was broken by {', '.join(faults[:_MOST_NAMED])}{rest}."
     if audit.unchecked:
         gaps = ", and ".join(dict.fromkeys(_GAPS.get(f.rule, f.rule) for f in audit.unchecked))
-        start = "Somebody broke a rule, but it cannot say who" if doubts else "Not all is proven"
+        start = (
+            "Somebody broke a rule, but the audit cannot say who" if doubts else "Not all is proven"
+        )
         return f"{start}: {gaps}."
     redone = [kind[:-1] for kind in ("fusions", "clusterings") if audit.recomputed[kind]]
     proof = f"Every {' and '.join(redone)} was recomputed, bit for bit. " if redone else ""
