@@ -27,13 +27,13 @@ _CODE = "--code", "benchmarks.tasks:job"
 
 
 def consortium(bench):
-    histories = [bench.short_history, *([] if bench.quick else [bench.long_history])]
+    histories = bench.short_history, bench.long_history
     counts = (len(history.consortium.chain.sync().entries) for history in histories)
     yield "Command", *(c for count in counts for c in (f"{count:,} records", "Peak memory"))
     for steps in zip(*(_walk(bench, history) for history in histories), strict=True):
         yield f"`{steps[0][0]}`", *(cell for _, found in steps for cell in found)
-    for name, found in _services(bench, histories[0]):
-        yield f"`{name}`", *found, *[""] * (2 * len(histories) - 2)
+    for name, found in _services(bench, bench.short_history):
+        yield f"`{name}`", *found, "", ""
 
 
 def _walk(bench, history):
