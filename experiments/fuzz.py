@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest.mock import ANY
 
 import atheris
+import numpy as np
 
 with atheris.instrument_imports(include=["fedtrail"]):
     from fedtrail.audit.evidence import bundle_evidence
@@ -25,7 +26,7 @@ with atheris.instrument_imports(include=["fedtrail"]):
     from fedtrail.ipfs import car
     from fedtrail.ipfs.cids import cid_text, parse_cid
     from fedtrail.keystore import load_key
-    from fedtrail.protocol import envelopes
+    from fedtrail.protocol import envelopes, tensors
     from fedtrail.protocol.eip712 import Domain
     from fedtrail.protocol.records import Checkpoint, Entry, Kind
     from fedtrail.trajectories.reader import inspect
@@ -78,6 +79,11 @@ def sealed(data: bytes) -> None:
     b"".join(envelopes.unseal([data], KEY.decryption, b""))
 
 
+def model(data: bytes) -> None:
+    """A safetensors file."""
+    tensors.digest(tensors.parse(data))
+
+
 def folder(data: bytes) -> None:
     """A published folder."""
     shutil.rmtree(SCRATCH / "box", ignore_errors=True)
@@ -116,6 +122,7 @@ TARGETS: dict[Callable[[bytes], None], list[bytes]] = {
     records: [bytes([index]) + entry.raw for index, entry in enumerate(LEDGER.entries)],
     bundle: [(FIXTURE / "run.car").read_bytes()],
     sealed: [*CONTENT.values(), b"".join(envelopes.seal([b"x"], KEY.public.encryption, b""))],
+    model: [tensors.dump({name: np.ones((2, 1), kind) for name, kind in tensors.DTYPES.items()})],
     folder: [CONTENT[LEDGER.releases.find("packaged").record.cid]],
     texts: [str(TRUST).encode(), cid_text(next(iter(CONTENT))).encode(), TERMS],
     tracks: TRACKS,

@@ -42,11 +42,11 @@ def tensors_of(model: torch.nn.Module) -> Tensors:
 def with_tensors(model: Model, tensors: Tensors) -> Model:
     """A copy of the module that holds these values."""
     state = {
-        name: torch.from_numpy(np.require(array.view(np.int16), requirements="W")).view(
+        name: torch.from_numpy(np.require(array.view(np.int16), requirements="AW")).view(
             torch.bfloat16
         )
         if array.dtype == _BFLOAT16
-        else torch.from_numpy(np.require(array, requirements="W"))
+        else torch.from_numpy(np.require(array, requirements="AW"))
         for name, array in tensors.items()
     }
     model = copy.deepcopy(model)

@@ -18,6 +18,7 @@ from fedtrail.web import http_client
 PATIENCE = 30.0  # Seconds without a byte, after which content counts as unavailable.
 _SLOWEST_BYTES_PER_SECOND = 250_000
 _ADD_SECONDS = 300.0
+_CAT_BYTES = 32 << 10  # `cat` answers in pieces of 4 KiB, which is slow for more than a few.
 
 
 class Kubo:
@@ -76,7 +77,7 @@ class Kubo:
                 yield chunk
 
         try:
-            with self._post("cat", {"arg": name, "length": str(size + 1)}, patience) as response:
+            with self._get(name, size, patience) as response:
                 yield from (hashed := Hashed(arriving(response)))
         except _Stalled:
             raise Unavailable(f"no IPFS node served {name} within {patience:.0f} s") from None
@@ -111,14 +112,31 @@ class Kubo:
             self._pinned.add(cid)
 
     @contextmanager
+    def _get(self, name: str, size: int, patience: float) -> Iterator[httpx.Response]:
+        if size > _CAT_BYTES:
+            with self._request("GET", f"ipfs/{name}", patience) as response:
+                if not response.is_client_error:  # Else this node has no gateway at this port.
+                    yield response
+                    return
+        with self._post("cat", {"arg": name, "length": str(size + 1)}, patience) as response:
+            yield response
+
+    @contextmanager
     def _post(
         self, command: str, query: dict[str, str], seconds: float = PATIENCE, **request: Any
     ) -> Iterator[httpx.Response]:
-        url = f"{self.url.rstrip('/')}/api/v0/{command}"
+        with self._request("POST", f"api/v0/{command}", seconds, params=query, **request) as reply:
+            if reply.status_code in (401, 403):
+                raise FedtrailError(f"Kubo at {self.url} refused this token for its RPC.")
+            yield reply
+
+    @contextmanager
+    def _request(
+        self, method: str, path: str, seconds: float, **request: Any
+    ) -> Iterator[httpx.Response]:
+        url = f"{self.url.rstrip('/')}/{path}"
         try:
-            with self._http.stream("POST", url, params=query, timeout=seconds, **request) as reply:
-                if reply.status_code in (401, 403):
-                    raise FedtrailError(f"Kubo at {self.url} refused this token for its RPC.")
+            with self._http.stream(method, url, timeout=seconds, **request) as reply:
                 yield reply
         except httpx.ReadTimeout:
             raise _Stalled(f"Kubo at {self.url} did not answer in {seconds:.0f} s.") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedtrail.errors import FedtrailError, InputError
@@ -81,13 +82,16 @@ class Reader:
     def tensors(self, record: Record) -> Tensors:
         """A task record's content. `Rejected` says why it is not what the record claims."""
         key = self.channel_key(public_checks(self.ledger, record))
-        # All of it is checked against the CID first: a bad copy is not the author's fault.
-        envelope = list(self.fetch(record))
+        envelope = iter(self.fetch(record))
+        # Memory is taken only as it is filled, in large pages.
+        content, filled = np.empty(record.size, np.uint8).data, 0
         try:
-            content = b"".join(envelopes.unseal(envelope, key, self._binding(record)))
-            del envelope
-            opened = tensors.parse(content)
+            for piece in envelopes.unseal(envelope, key, self._binding(record)):
+                content[filled : (filled := filled + len(piece))] = piece
+            opened = tensors.parse(content[:filled])
         except (SealError, InputError):
+            for _ in envelope:
+                pass  # Raises if the copy, and not the author, is at fault.
             raise Rejected(Reason.UNREADABLE, record) from None
         if tensors.digest(opened) != record.digest:
             raise Rejected(Reason.WRONG_DIGEST, record)

@@ -1,17 +1,19 @@
 """Named tensors: their digest, and their bytes in the safetensors format."""
 
 import hashlib
+import math
 import struct
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
 import ml_dtypes
+import msgspec
 import numpy as np
-import safetensors
-import safetensors.numpy
 from numpy.typing import NDArray
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
+from fedtrail.streams import Chunk
 
 Tensors = Mapping[str, NDArray[Any]]
 
@@ -21,6 +23,14 @@ DTYPES: dict[str, np.dtype[Any]] = {
     name: np.dtype(dtype) for name, dtype in (_FLOATS | _INTEGERS).items()
 }
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_MAX_HEADER_BYTES = 100_000_000  # The format's own limit.
+_Size = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
+
+
+class _Entry(msgspec.Struct):
+    dtype: str
+    shape: Annotated[tuple[_Size, ...], msgspec.Meta(max_length=32)]
+    data_offsets: tuple[_Size, _Size]
 
 
 def is_float(tensor: NDArray[Any]) -> bool:
@@ -36,23 +46,58 @@ def digest(tensors: Tensors) -> bytes:
         for text in (name.encode(), _NAMES[tensor.dtype].encode()):
             hasher.update(struct.pack(">I", len(text)) + text)
         hasher.update(struct.pack(f">I{tensor.ndim}Q", tensor.ndim, *tensor.shape))
-        hasher.update(tensor.ravel().view(np.uint8).data)
+        hasher.update(_values(tensor))
     return hasher.digest()
+
+
+def pieces(tensors: Tensors) -> Iterator[Chunk]:
+    """The tensors as a safetensors file, piece by piece, with no copy of their values."""
+    header, end = {}, 0
+    # Widest first, so that every tensor is aligned.
+    names = sorted(tensors, key=lambda name: (-tensors[name].itemsize, name))
+    for name in names:
+        tensor, start = tensors[name], end
+        end += tensor.nbytes
+        header[name] = _Entry(_NAMES[tensor.dtype], tensor.shape, (start, end))
+    encoded = msgspec.json.encode(header)
+    encoded += b" " * (-len(encoded) % 8)
+    yield len(encoded).to_bytes(8, "little") + encoded
+    yield from (_values(tensors[name]) for name in names)
 
 
 def dump(tensors: Tensors) -> bytes:
     """The tensors as a safetensors file."""
-    return safetensors.numpy.save(
-        {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    )
+    return b"".join(pieces(tensors))
 
 
-def parse(content: bytes) -> Tensors:
-    """The tensors in a safetensors file."""
+def parse(content: Chunk) -> Tensors:
+    """The tensors in a safetensors file, as views of `content`.
+
+    The safetensors library would copy them, and which files it refuses may change between its
+    versions, while a verdict of `unreadable` must not.
+    """
+    view = memoryview(content)
+    start = 8 + int.from_bytes(view[:8], "little")
     try:
-        return {
-            name: np.frombuffer(entry["data"], DTYPES[entry["dtype"]]).reshape(entry["shape"])
-            for name, entry in safetensors.deserialize(content)  # type: ignore[no-untyped-call]
-        }
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        if start > min(len(view), _MAX_HEADER_BYTES):
+            raise ValueError("its header is cut short or too long")
+        header = parse_json(bytes(view[8:start]), dict[str, Any])
+        header.pop("__metadata__", None)
+        entries, data = msgspec.convert(header, dict[str, _Entry]), view[start:]
+        spans = sorted(entry.data_offsets for entry in entries.values())
+        if [0, *(end for _, end in spans)] != [*(begin for begin, _ in spans), len(data)]:
+            raise ValueError("its tensors do not fill it exactly")
+        return {name: _tensor(entry, data) for name, entry in entries.items()}
+    except (KeyError, ValueError, msgspec.ValidationError) as error:
         raise InputError(f"not a safetensors file of supported dtypes ({error})") from None
+
+
+def _tensor(entry: _Entry, data: memoryview) -> NDArray[Any]:
+    (begin, end), dtype = entry.data_offsets, DTYPES[entry.dtype]
+    if end - begin != math.prod(entry.shape) * dtype.itemsize:
+        raise ValueError("a tensor's shape does not fit its bytes")
+    return np.frombuffer(data[begin:end], dtype).reshape(entry.shape)
+
+
+def _values(tensor: NDArray[Any]) -> memoryview:
+    return tensor.ravel().view(np.uint8).data

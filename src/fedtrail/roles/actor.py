@@ -105,7 +105,7 @@ class Actor:
 
     def seal_tensors(self, statement: Statement, content: Tensors, channel: Record) -> Statement:
         statement = replace(statement, digest=tensors.digest(content))
-        return self.seal(statement, [tensors.dump(content)], channel)
+        return self.seal(statement, tensors.pieces(content), channel)
 
     def share_key(
         self, statement: Statement, key: X25519PrivateKey, readers: Iterable[int], purpose: int = 0
