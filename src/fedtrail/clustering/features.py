@@ -16,9 +16,8 @@ _STEPS = 20
 _OWN = 0.02  # of a track's own features is kept, so that different tracks stay different
 _SPREAD_TRACKS, _SPREAD_NEIGHBOURS = 4000, 4
 _OWN_SPREAD = 0.15  # Smoothing clumps a route, so clumps differ more than their members do.
-_COURSE = (
-    1.5  # for the coefficients that lead from start to end, or a city's clusters are districts
-)
+_LOOSE = 0.06  # of a track's length; the spread from which routes count as loose
+_FINE = 6  # This coefficient counts half, and finer ones less: they are mostly jitter.
 _FLOOR = 0.002  # of the largest spread, so no direction is stretched over 23 times another
 
 
@@ -60,7 +59,10 @@ def stretch(spread: Floats) -> Floats:
         return np.eye(len(spread))
     shares = variances.clip(0) / variances[-1]
     matrix: Floats = axes * np.sqrt((1 + _FLOOR) / (shares + _FLOOR)) @ axes.T
-    matrix[:, 3:5] *= _COURSE
+    # Where even neighbours differ widely, as in a city, clusters would be mere districts. So the
+    # two coefficients that lead from start to end then count up to double.
+    matrix[:, 3:5] *= 1 + min(1, variances[-1] / _LOOSE**2)
+    matrix[:, 1:] /= np.repeat(1 + (np.arange(WAYPOINTS) / _FINE) ** 2, 2)
     return matrix
 
 
