@@ -1,6 +1,7 @@
 """The `fedtrail` program. Commands import the library when they run, so that help is quick."""
 
 import importlib
+import io
 import pkgutil
 import signal
 import sys
@@ -32,6 +33,8 @@ def _root() -> None:
 def main() -> None:
     """Run one command, and turn a user's mistake into a message and an exit status."""
     show_log()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinding, as on Ctrl-C, stops the services and removes drafts.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
