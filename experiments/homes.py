@@ -3,6 +3,7 @@
 They are forked from a server that has done the imports, which would otherwise be most of the cost.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -146,6 +147,7 @@ def until(probe):
 def _main(arguments, variables, folder, log, largest_file):
     from fedtrail.cli.main import main
 
+    gc.freeze()  # A collection would copy every page that is shared with the server.
     os.environ.clear()
     os.environ.update(variables)
     os.chdir(folder)

@@ -71,7 +71,9 @@ class Home:
         return list(map(self.load_key, files))
 
     def load_key(self, path: Path) -> Key:
-        return load_key(path, lambda: self._password)
+        if path not in self._opened:
+            self._opened[path] = load_key(path, lambda: self._password)
+        return self._opened[path]
 
     def add_key(self, key: Key, *, first: bool) -> Path:
         """Store a key: the home's `first`, or the next one of a rotation."""
@@ -88,7 +90,7 @@ class Home:
         password = self._password if proven else _ask_password(confirm=True)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         save_key(path, key, password)
-        self.__dict__["_password"] = password
+        self.__dict__["_password"], self._opened[path] = password, key
         return path
 
     def deployment(self) -> Deployment:
@@ -144,6 +146,10 @@ class Home:
 
         with self.chain(sync=sync) as chain, ExitStack() as stack:
             yield Actor(chain, lambda: stack.enter_context(closing(self.kubo())), self.keys())
+
+    @cached_property
+    def _opened(self) -> dict[Path, Key]:
+        return {}  # Opening a key takes most of a second, by design.
 
     @cached_property
     def _password(self) -> str:

@@ -4,7 +4,9 @@ import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from fedtrail.errors import InputError
 from fedtrail.files import read_small, write_file
@@ -13,6 +15,17 @@ from fedtrail.protocol.members import parse_address
 
 _NO_PASSWORD = "x-no-password"  # Spares the owner a prompt; other tools ignore it.
 _MAX_WORK = 1 << 24  # Eight times geth's scrypt cost; a file could otherwise ask for any.
+_Positive = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Costs(msgspec.Struct):
+    """The parameters of PBKDF2 (c) or scrypt (n, r, p)."""
+
+    dklen: Annotated[int, msgspec.Meta(ge=32, le=64)]
+    c: _Positive = 1
+    n: _Positive = 1
+    r: _Positive = 1
+    p: _Positive = 1
 
 
 def save_key(path: Path, key: Key, password: str) -> None:
@@ -32,11 +45,8 @@ def load_key(path: Path, ask_password: Callable[[], str]) -> Key:
     document = _document(path)
     password = "" if document.get(_NO_PASSWORD) else ask_password()
     try:
-        costs = (document.get("crypto") or document["Crypto"])["kdfparams"]
-        if (
-            costs.get("c", 0) + costs.get("n", 0) * costs.get("r", 1) * costs.get("p", 1)
-            > _MAX_WORK
-        ):
+        costs = msgspec.convert((document.get("crypto") or document["Crypto"])["kdfparams"], _Costs)
+        if costs.c + costs.n * costs.r * costs.p > _MAX_WORK:
             raise ValueError("its key derivation would take too long")
         key = Key(decode_keyfile_json(document, password.encode()))
         _ = key.public
@@ -45,7 +55,9 @@ def load_key(path: Path, ask_password: Callable[[], str]) -> Key:
             raise InputError(
                 f"The password for {path} is wrong. Type it again, or set FEDTRAIL_PASSWORD."
             ) from None
-        raise InputError(f"{path} is not a usable Ethereum keystore file ({error}).") from None
+        raise InputError(
+            f"{path} is a damaged keystore, or none ({error}). Use a backup."
+        ) from None
     return key
 
 
@@ -70,4 +82,6 @@ def _document(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(read_small(path)))
     except (ValueError, TypeError, RecursionError):
-        raise InputError(f"{path} is not a key file. Give one such as keys/auditor.key.") from None
+        raise InputError(
+            f"{path} is not a key file. Give an Ethereum keystore, such as keys/auditor.key."
+        ) from None

@@ -12,6 +12,7 @@ from fedtrail.chain.client import Chain
 from fedtrail.chain.rpc import Rpc
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.home import Home, NoNode
+from fedtrail.keystore import key_address
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.services import durable, programs
 from fedtrail.web import host_of
@@ -119,11 +120,16 @@ def _clock(chain: Chain) -> str:
 
 
 def _member(home: Home, chain: Chain) -> str:
-    address = home.address() or b""
-    if not (member := chain.ledger.members.by_address.get(address)):
+    known = (chain.ledger.members.by_address.get(key_address(f) or b"") for f in home.key_files())
+    if not (member := next(filter(None, known), None)):
         raise _NotYet("not admitted yet; send the operator a `fedtrail member request`")
     if member.revoked_at is not None:
         raise FedtrailError(f"{member.name} is revoked.")
+    if (address := member.key.address) != home.address():
+        raise FedtrailError(
+            f"{member.name}'s key on the record is {address_text(address)}, not this home's "
+            "newest. If a rotation was cut short, `fedtrail key rotate` finishes it."
+        )
     balance = chain.rpc.number("eth_getBalance", address_text(address), "latest")
     if balance < 100_000 * chain.rpc.number("eth_gasPrice"):
         raise FedtrailError(f"{address_text(address)} has too little ether for gas. Send it some.")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,17 +54,32 @@ def up(
         if join or rpc:
             join_deployment(home, join or home.deployment_file, rpc)
         ensure_key(home)
-        chain = None
-        if (before := durable.known_chain(home.services)) or not home.joined:
-            chain = durable.start_chain(home.services, rpc_port)
-            if before and home.joined and home.deployment().rpc == before.url != chain.url:
-                structs.replace(home.deployment(), rpc=chain.url).save(home.deployment_file)
-            _deploy(home, chain.url, None, "operator")
-        deployment = home.deployment()
-        kubo = durable.start_kubo(
-            home.services, deployment.swarm_key, swarm_listen, swarm_port, port=ipfs_port
-        )
-        return Running(deployment, chain, kubo)
+        if home.joined:
+            swarm_key = home.deployment().swarm_key
+        else:
+            swarm_key = durable.known_swarm_key(home.services) or durable.new_swarm_key()
+        with ThreadPoolExecutor(1) as beside:
+            kubo = beside.submit(
+                durable.start_kubo,
+                home.services,
+                swarm_key,
+                swarm_listen,
+                swarm_port,
+                port=ipfs_port,
+            )
+            chain = _own_chain(home, rpc_port, swarm_key)
+        return Running(home.deployment(), chain, kubo.result())
+
+
+def _own_chain(home: Home, port: int | None, swarm_key: str | None) -> ChainNode | None:
+    before = durable.known_chain(home.services)
+    if home.joined and not before:
+        return None
+    chain = durable.start_chain(home.services, port)
+    if before and home.joined and home.deployment().rpc == before.url != chain.url:
+        structs.replace(home.deployment(), rpc=chain.url).save(home.deployment_file)
+    _deploy(home, chain.url, swarm_key)
+    return chain
 
 
 def deploy(
@@ -77,7 +93,7 @@ def deploy(
                 "Set FEDTRAIL_HOME to a new folder for another."
             )
         ensure_key(home)
-        return _deploy(home, url, confirmations, name)
+        return _deploy(home, url, durable.new_swarm_key(), confirmations, name)
 
 
 def join_deployment(home: Home, path: Path, rpc: str | None = None) -> None:
@@ -88,7 +104,8 @@ def join_deployment(home: Home, path: Path, rpc: str | None = None) -> None:
             f"{home.folder} already belongs to another deployment. "
             "Set FEDTRAIL_HOME to a new folder for this one."
         )
-    if not rpc and home.joined and (rpc := home.deployment().rpc) != deployment.rpc:
+    if not rpc and home.joined and home.deployment().rpc != deployment.rpc:
+        rpc = home.deployment().rpc
         log.info("This home keeps its own node, %s. `fedtrail up --rpc` changes it.", host_of(rpc))
     deployment = structs.replace(deployment, rpc=rpc or deployment.rpc)
     if deployment.swarm_key is not None:
@@ -112,12 +129,18 @@ def ensure_key(home: Home) -> None:
         log.info("Made the key %s in %s. Back it up.", address_text(key.public.address), path)
 
 
-def _deploy(home: Home, url: str, confirmations: int | None, name: str) -> Deployment:
+def _deploy(
+    home: Home,
+    url: str,
+    swarm_key: str | None,
+    confirmations: int | None = None,
+    name: str = "operator",
+) -> Deployment:
     if not home.joined:
         from fedtrail.chain.deploy import deploy_contracts
 
         deployment = deploy_contracts(url, home.keys()[0], confirmations)
-        structs.replace(deployment, swarm_key=durable.new_swarm_key()).save(home.deployment_file)
+        structs.replace(deployment, swarm_key=swarm_key).save(home.deployment_file)
         log.info("Deployed the contracts; the registry is at %s.", deployment.registry)
     with home.chain() as chain:
         if not chain.ledger.entries:

@@ -48,7 +48,7 @@ def parse_roles(names: list[str]) -> Role:
 
 def write_request(path: Path, domain: Domain, key: Key, name: str, roles: Role) -> None:
     """Write the file that goes to the operator. It holds nothing private."""
-    admission(certified := key.certified(domain), roles, name)  # Refuses a bad name now.
+    admission(certified := key.certified(domain), roles, _visible(name))  # Refuses a bad name now.
     request = Request(format=1, name=name, roles=roles.labels, keys=certified)
     content = msgspec.json.format(msgspec.json.encode(request)) + b"\n"
     if not (path.is_file() and read_small(path) == content.decode()):
@@ -75,7 +75,7 @@ def admit(actor: Actor, applicant: Applicant) -> Member:
     """Admit an applicant, unless that has been done."""
     known = actor.ledger.members.by_address.get(applicant.address)
     if known is None or known.revoked_at is not None:
-        return operator.admit(actor, applicant.certified, applicant.roles, applicant.name)
+        return operator.admit(actor, applicant.certified, applicant.roles, _visible(applicant.name))
     if applicant.roles not in known.roles:
         raise InputError(
             f"{known.name} is already a member, as {', '.join(known.roles.labels)}, and a member's "
@@ -94,3 +94,12 @@ def rotate_key(home: Home, actor: Actor) -> tuple[Key, bool]:
         _ = actor.key  # Only a member can rotate.
         home.add_key(newest := Key.generate(), first=False)
     return newest, operator.rotate(actor, newest)
+
+
+def _visible(name: str) -> str:
+    """Terms name members, so a name must not pass for another by what cannot be seen."""
+    if not name.isprintable() or name != " ".join(name.split()):
+        raise InputError(
+            f"The name {name[:70]!a} has invisible characters or stray spaces. Give a plain one."
+        )
+    return name

@@ -11,9 +11,10 @@ import httpx
 
 from fedtrail.errors import InputError, TransientError
 from fedtrail.services.kubo import KuboNode
-from fedtrail.services.processes import post
+from fedtrail.services.processes import CALL_LIMIT_S, post
 
 MAX_PEERS = 1000
+_BUSY_LIMIT_S = 30
 
 _KEY_HEADER = "/key/swarm/psk/1.0.0/\n/base16/\n"
 _PEER = re.compile(
@@ -130,6 +131,8 @@ def _call(node: KuboNode, command: str, *arguments: str) -> Any:
         return post(
             f"{node.url}/api/v0/{command}",
             params={"arg": arguments},
+            # A dial or a probe is given up soon. The rest only fails if the node does.
+            timeout=CALL_LIMIT_S if command in ("swarm/connect", "version") else _BUSY_LIMIT_S,
             headers={"Authorization": f"Bearer {node.token}"},
         ).json()
     except (httpx.HTTPError, ValueError) as error:

@@ -1,0 +1,102 @@
+"""Whole tasks, with every role a process that has a home of its own."""
+
+import csv
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from experiments.faults import experiment
+from experiments.organisations import organise
+from fedtrail.services import durable
+from tests.consortium.calls import ledger_of, open_pair, start_pair
+
+
+@pytest.mark.parametrize("chain", ["anvil", "ganache"])
+def test_three_areas_of_two_train_over_two_nodes_and_the_evidence_outlives_them(
+    homes, anvil, chain
+):
+    members = organise(homes, (2, 2, 2), anvil.url if chain == "anvil" else None)
+    task = members.open("rounds = 2")
+    waiting = homes.run("north", "task", "status", task, "--json").json()["waiting"]
+    assert [wait["members"] for wait in waiting] == list(members.areas.values())
+
+    logs = "".join(role.stderr for role in members.play(task))
+    assert logs.count("sent its update") == 12
+    status = homes.run("east-2", "task", "status", task, "--json").json()
+    first, second = (past["score"] for past in status["history"])
+    assert status["status"] == "exhausted"
+    assert 0.4 < first < second < 1
+    homes.run("south-1", "task", "result", task, "--out", "model")
+    learnt = 1 - 0.98**40  # Each of 40 steps goes 2% of the way to the true weights.
+    assert load_file(homes.folder / "model")["w"] == pytest.approx(learnt * np.r_[1:9], abs=0.7)
+
+    # The auditor's own node is the only one left, and half of the authors never used it.
+    homes.run("operator", "down")
+    if chain == "ganache":
+        durable.start_chain(homes["operator"].services)
+    audit = homes.run("auditor", "audit", task, "--json").json()
+    assert (audit["verdict"], audit["fusions_recomputed"]) == ("pass", 8)
+
+
+def test_kills_change_no_bit_and_lose_and_repeat_no_record(tmp_path):
+    outcome = experiment(tmp_path, kills=6, seed=1, sizes=(2, 1), rounds=3)
+    assert outcome.unharmed, outcome
+    assert outcome.kills["Ganache"] + outcome.kills["Kubo"] and outcome.kills["role"]
+
+
+def test_roles_that_are_already_running_serve_a_new_task_and_stop_on_sigterm(operator):
+    roles = [role.says("runs as") for role in start_pair(operator)]
+    task = open_pair(operator, rounds=2)
+    assert "round 2: signed off" in operator.run("harbour", "task", "watch", task).stdout
+    for role in roles:
+        role.process.terminate()
+        assert role.finish().stderr.endswith("Stopped.\n")
+
+
+def test_an_idle_chain_does_not_keep_a_deserted_task_open(homes, ganache, kubo_node):
+    homes.lend_node("operator", kubo_node)
+    homes.run("operator", "deploy", ganache.url)
+    homes.lend_node("harbour", kubo_node)
+    deployment = homes["operator"].deployment_file
+    homes.run("harbour", "member", "request", "harbour", "--join", deployment)
+    homes.run("operator", "member", "admit", "request.json")
+    task = open_pair(homes, deadlines="update = 1, area_model = 1, global_model = 1")
+    assert "called time" in homes.run("operator", "run", "issuer", "--task", task).stderr
+    assert "task 1: no_model" in homes.run("harbour", "task", "watch", task, status=1).stdout
+    refusal = homes.run("harbour", "task", "result", task, "--out", "model", status=1)
+    assert "has no model" in refusal.stderr
+
+
+def test_a_participant_labels_its_own_tracks_from_a_clustering_task(operator):
+    random = np.random.default_rng(0)
+    with (operator.folder / "tracks.csv").open("w") as file:
+        file.write("id,t,x,y\n")
+        for track in range(40):  # Even tracks go east, and odd ones north.
+            for second in range(20):
+                along, across = 15.0 * second, random.normal(0, 0.3)
+                x, y = (across, along) if track % 2 else (along, across)
+                file.write(f"{track},{second},{x:.2f},{y:.2f}\n")
+    terms = 'job = "clustering"\nk = 2\nrounds = 1\nglobal_server = 1\nauditors = [1]\n'
+    operator.write("terms.toml", terms + "areas.city = { server = 2, participants = [2] }")
+    data = ("--data", "tracks.csv")
+    operator.run("operator", "task", "open", "terms.toml", *data)
+    operator.run_all((name, "task", "join", 1) for name in ("operator", "harbour"))
+    operator.run_all(
+        [
+            (("operator", "run", role, "--task", 1))
+            for role in ("issuer", "global-server", "auditor")
+        ]
+        + [("harbour", "run", "area-server", "--task", 1)]
+        + [("harbour", "run", "participant", "--task", 1, *data)]
+    )
+    operator.run("harbour", "task", "result", 1, *data, "--out", "labels.csv")
+
+    routes = defaultdict(set)
+    with (operator.folder / "labels.csv").open() as file:
+        for row in csv.DictReader(file):
+            routes[row["cluster"]].add(int(row["track_id"]))
+    assert sorted(map(sorted, routes.values())) == [list(range(0, 40, 2)), list(range(1, 40, 2))]
+    assert ledger_of(operator).task(1).medoids is not None
+    assert operator.run("operator", "audit", 1, "--json").json()["verdict"] == "pass"
