@@ -1,11 +1,13 @@
 """Verdicts and weights, as they reach the record of a real task."""
 
+import tracemalloc
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
-from fedtrail.fl import decisions
+from fedtrail.fl import fusion
+from fedtrail.fl.decisions import decide
 from fedtrail.protocol.terms import Policy
 from fedtrail.protocol.verdicts import verdicts_of
 from fedtrail.simulation.consortium import consortium_on
@@ -35,8 +37,8 @@ def one_round(consortium, areas, first=ORIGIN, **policy):
     return cast.task.round, model
 
 
-def judged(fusion):
-    return [(verdict.reason.label, verdict.weight) for verdict in verdicts_of(fusion)]
+def judged(record):
+    return [(verdict.reason.label, verdict.weight) for verdict in verdicts_of(record)]
 
 
 def test_three_areas_at_unequal_distances_get_the_weights_worked_out_on_paper(consortium):
@@ -104,7 +106,7 @@ def test_sample_counts_stay_off_the_record_unless_the_terms_use_them(consortium)
 
 def test_inputs_that_do_not_fit_in_memory_are_read_again_to_the_same_bits(consortium, monkeypatch):
     cast = played(consortium)
-    monkeypatch.setattr(decisions, "_KEPT_BYTES", 1)
+    monkeypatch.setattr(fusion, "HELD_BYTES", 1)
     assert audited(cast).fusions_recomputed == 8
     assert audited(cast).verdict == "pass"
 
@@ -126,3 +128,16 @@ def test_small_groups_and_odd_widths_are_rejected_from_a_clustering(consortium):
     assert judged(cast.task.medoids) == reasons
     assert sorted(cast.auditor.reader.tensors(cast.task.medoids)["medoids"][:, 0]) == [1000, 2000]
     assert audited(cast).recomputed["clusterings"] == 1
+
+
+def test_servers_memory_does_not_grow_with_its_participants(consortium, monkeypatch):
+    cast = played(consortium, sizes=(3, 24), rounds=1, parameters=250_000)
+    monkeypatch.setattr(fusion, "HELD_BYTES", 2_100_000)
+    task, read = cast.task, cast.auditor.reader.tensors
+    base, peaks = read(task.first_model), []
+    for area in (0, 1):
+        tracemalloc.start()
+        assert decide(task, task.round, area, base, read).result["steps"] == 1
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < peaks[0] + 3_000_000  # Each of the 21 more updates is 1 MB.

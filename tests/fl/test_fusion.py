@@ -60,7 +60,7 @@ def test_batches_and_threads_do_not_change_a_bit(monkeypatch):
     random = np.random.default_rng(0)
     base, *models = ({"w": random.normal(size=1_300_000).astype(np.float32)} for _ in range(6))
     whole = fusion.combine(base, ["w"], models, [0.2] * 5)
-    monkeypatch.setattr(fusion, "_BATCH_BYTES", 2 * base["w"].nbytes)
+    monkeypatch.setattr(fusion, "HELD_BYTES", 2 * base["w"].nbytes)
     monkeypatch.setattr(fusion, "_PIECE", 1 << 30)
     assert digest(fusion.combine(base, ["w"], iter(models), [0.2] * 5)) == digest(whole)
     np.testing.assert_allclose(whole["w"], np.mean([m["w"] for m in models], axis=0), atol=1e-6)

@@ -1,5 +1,6 @@
 """The evidence for an audit, from a bundle or from the live chain. The verifier's I/O is here."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -22,7 +23,7 @@ from fedtrail.ipfs.car import DamagedCar
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import Fetch
+from fedtrail.protocol.reader import Fetch, readers_of
 from fedtrail.protocol.records import Checkpoint, Entry, Kind, Record
 from fedtrail.streams import Chunk
 
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from fedtrail.ipfs.kubo import Kubo
 
 Source = str | os.PathLike[str]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -67,9 +70,21 @@ def audit(
     with open_evidence(source, home) as evidence:
         ledger = evidence.ledger
         checkpoint = checkpoint or home.saved_checkpoint(ledger.domain)
-        if not loaded and home.address() in ledger.members.by_address:
-            loaded = home.keys()
-        return evidence.audit(checkpoint, loaded, executor)
+        return evidence.audit(checkpoint, loaded or _own_keys(home, evidence), executor)
+
+
+def _own_keys(home: Home, evidence: Evidence) -> list[Key]:
+    """The home's keys, if they would open something and can be unlocked."""
+    ledger = evidence.ledger
+    if member := ledger.members.by_address.get(home.address() or b""):
+        content = content_of(ledger, scope_of(ledger, evidence.subjects))
+        keyrings = (record for record in content if record.kind in (Kind.CHANNEL, Kind.SHARE))
+        if any(member.id in readers_of(ledger, keyring) for keyring in keyrings):
+            try:
+                return home.keys()
+            except InputError as error:
+                log.warning("Auditing without this home's key. %s", error)
+    return []
 
 
 def read_checkpoint(given: Source | Checkpoint) -> Checkpoint:

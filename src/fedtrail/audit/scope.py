@@ -32,9 +32,8 @@ def parents_of(ledger: Ledger, record: Record) -> list[Record]:
     else:
         record = ledger.tasks[record.task].opening
         indexes = list(ledger.tasks[record.task].terms.policy.parents)
-        rounds = (r for task in ledger.tasks.values() if task.id < record.task for r in task.rounds)
-        results = (r.result for r in rounds if r.result and r.result.index < record.index)
-        indexes += [result.index for result in results if result.digest == record.digest][-1:]
+        same = ledger.results.get(record.digest, [])
+        indexes += [model.index for model in same if model.index < record.index][-1:]
     found = (ledger.records.get(index) for index in dict.fromkeys(indexes))
     return [r for r in found if r and r.index < record.index and r.kind in MODELS]
 

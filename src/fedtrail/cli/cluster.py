@@ -13,7 +13,7 @@ from fedtrail.errors import InputError
 app = typer.Typer()
 
 
-@app.command()
+@app.command(rich_help_panel="Work with tracks")
 @with_read_options
 def cluster(
     file: Annotated[Path, typer.Argument(help="A trajectory file, an archive or a folder.")],

@@ -12,7 +12,7 @@ from fedtrail.errors import InputError
 app = typer.Typer()
 
 
-@app.command()
+@app.command(rich_help_panel="Work with tracks")
 @with_read_options
 def detect(
     file: Annotated[Path, typer.Argument(help="A trajectory file, or a folder of them.")],

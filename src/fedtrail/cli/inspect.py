@@ -11,7 +11,7 @@ from fedtrail.cli.terminal import note, show, show_json
 app = typer.Typer()
 
 
-@app.command()
+@app.command(rich_help_panel="Work with tracks")
 @with_read_options
 def inspect(
     file: Annotated[Path, typer.Argument(help="A trajectory file, an archive or a folder.")],

@@ -1,14 +1,24 @@
 """The `fedtrail` program. Commands import the library when they run, so that help is quick."""
 
-import importlib
 import io
-import pkgutil
 import signal
 import sys
 
 import typer
 
-import fedtrail.cli
+from fedtrail.cli import (
+    audit,
+    cluster,
+    detect,
+    exchange,
+    inspect,
+    lineage,
+    members,
+    onnx,
+    services,
+    simulate,
+    tasks,
+)
 from fedtrail.cli.terminal import note, show_log
 from fedtrail.errors import FedtrailError
 
@@ -18,16 +28,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for found in pkgutil.iter_modules(fedtrail.cli.__path__):
-    if found.name != "main":
-        module = importlib.import_module(f"fedtrail.cli.{found.name}")
-        if hasattr(module, "app"):
-            app.add_typer(module.app)
-
-
-@app.callback()
-def _root() -> None:
-    pass
+for module in (
+    simulate,
+    inspect,
+    detect,
+    cluster,
+    audit,
+    lineage,
+    exchange,
+    onnx,
+    services,
+    members,
+    tasks,
+):
+    app.add_typer(module.app)
 
 
 def main() -> None:

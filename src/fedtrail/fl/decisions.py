@@ -20,8 +20,6 @@ T = TypeVar("T")
 Open = Callable[[Record], Tensors]
 """Gives a record's content, or raises `Rejected`."""
 
-_KEPT_BYTES = 1 << 29  # Inputs past this are opened again when needed, so memory stays bounded.
-
 
 @dataclass(frozen=True)
 class Decision:
@@ -103,7 +101,9 @@ class _Inputs(Generic[T]):
 
     def screen(self, check: Callable[[Record, Tensors], T]) -> None:
         largest = max((record.size for record in self._records), default=0)
-        keep = set(self._records[: _KEPT_BYTES // max(largest, 1)])
+        room = fusion.HELD_BYTES // max(largest, 1)
+        # If they do not all fit, each is opened again when needed, so memory stays bounded.
+        keep = len(self._records) <= room
 
         def measure(record: Record) -> T | Rejected:
             try:
@@ -111,11 +111,11 @@ class _Inputs(Generic[T]):
                 value = check(record, content)
             except Rejected as rejection:
                 return rejection.with_traceback(None)  # The frames hold the content.
-            if record in keep:
+            if keep:
                 self._kept[record] = content
             return value
 
-        if (threads := min(self._threads, len(keep))) > 1:
+        if (threads := min(self._threads, room, len(self._records))) > 1:
             with ThreadPoolExecutor(threads) as pool:
                 results = list(pool.map(measure, self._records))
         else:

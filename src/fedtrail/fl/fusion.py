@@ -19,7 +19,7 @@ from fedtrail.protocol.tensors import Tensors, is_float
 LANES = 1 << 15  # Part of the rule: the partial sums that a squared length is gathered in.
 _BLOCK = 1 << 16  # Not part of it: values worked on at once, so that they stay in the cache.
 _PIECE = 1 << 20  # Values given to a thread at once.
-_BATCH_BYTES = 1 << 29  # Inputs held at once, however many there are.
+HELD_BYTES = 160 << 20  # Inputs held at once, however many there are.
 
 
 def fused_names(base: Tensors) -> list[str]:
@@ -85,7 +85,7 @@ def combine(
 ) -> Tensors:
     """base + Σ weightᵢ · (modelᵢ − base), in the given order; integers take the lower median.
 
-    Summing steps leaves a frozen tensor exactly as it was. `models` is consumed in batches.
+    Summing steps leaves a frozen tensor exactly as it was. An iterator is consumed in batches.
     """
     if list(weights) == [1.0]:
         return next(iter(models))
@@ -96,7 +96,7 @@ def combine(
     done = 0
     for batch in _batches(models, sum(tensor.nbytes for tensor in base.values())):
         for name, seen in integers.items():
-            seen.extend(model[name] for model in batch)
+            seen.extend(model[name].copy() for model in batch)  # A view would keep all of it.
         terms = list(zip(batch, weights[done:], strict=False))
         first, done = done == 0, done + len(batch)
         _add_batch(base, terms, pieces, sums, first, fused if done == len(weights) else None)
@@ -152,10 +152,13 @@ def _step(
 
 
 def _batches(models: Iterable[Tensors], model_bytes: int) -> Iterator[list[Tensors]]:
+    if isinstance(models, Sequence):  # They are all in memory already.
+        yield list(models)
+        return
     batch: list[Tensors] = []
     for model in models:
         batch.append(model)
-        if (len(batch) + 1) * model_bytes > _BATCH_BYTES:
+        if (len(batch) + 1) * model_bytes > HELD_BYTES:
             yield batch
             batch = []
     if batch:

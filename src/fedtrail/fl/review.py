@@ -50,6 +50,9 @@ def public_faults(ledger: Ledger, fusion: Record) -> list[Fault]:
         reason = public_reason(ledger, record)
         if verdict.reason != reason and (reason or verdict.reason in _PUBLIC_REASONS):
             faults.append(_wrong_verdict(ledger, record, verdict, reason))
+        elif not 0 <= verdict.weight <= 1:
+            message = f"it weighed {_name(ledger, record)} by {verdict.weight!r}, outside 0 to 1"
+            faults.append(Fault("wrong_weight", message))
     return faults
 
 

@@ -23,6 +23,7 @@ class Ledger:
         self.records: dict[int, Record] = {}  # By index; only those that kept the rules.
         self.members = Members(domain)
         self.tasks: dict[int, Task] = {}
+        self.results: dict[bytes, list[Record]] = {}  # Global models, by digest.
         self.releases = Releases(self.members)
 
     @property
@@ -57,6 +58,8 @@ class Ledger:
         self.domain.verify(record.hash(), record.signature, self.members.signer_of(record))
         self._apply(record)
         self.records[index] = record
+        if record.kind is Kind.GLOBAL_MODEL and record.cid:
+            self.results.setdefault(record.digest, []).append(record)
         return record
 
     def _apply(self, record: Record) -> None:
