@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -125,10 +126,12 @@ def test_a_clustering_comes_from_the_group_means_and_the_encoder(consortium):
     assert cast.task.model.index in lineage.weights
 
 
-def test_a_deep_history_with_many_paths_needs_no_recursion():
+def test_a_deep_history_with_many_paths_needs_no_recursion(request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(1000)  # Python's own; importing web3 raises it.
     scribe = Scribe()
     releases = [scribe.publish("m@0")]
-    for version in range(1, sys.getrecursionlimit() + 100):
+    for version in range(1, 1100):
         releases.append(scribe.publish(f"m@{version}", releases[-2:]))
     lineage = scribe.lineage(releases[-1])
     assert len(lineage.origins) == len(releases)
