@@ -122,7 +122,9 @@ TARGETS: dict[Callable[[bytes], None], list[bytes]] = {
     records: [bytes([index]) + entry.raw for index, entry in enumerate(LEDGER.entries)],
     bundle: [(FIXTURE / "run.car").read_bytes()],
     sealed: [*CONTENT.values(), b"".join(envelopes.seal([b"x"], KEY.public.encryption, b""))],
-    model: [tensors.dump({name: np.ones((2, 1), kind) for name, kind in tensors.DTYPES.items()})],
+    model: [
+        tensors.dump({name: np.ones((2, 1), tensors.dtype_of(name)) for name in tensors.DTYPES})
+    ],
     folder: [CONTENT[LEDGER.releases.find("packaged").record.cid]],
     texts: [str(TRUST).encode(), cid_text(next(iter(CONTENT))).encode(), TERMS],
     tracks: TRACKS,

@@ -180,7 +180,7 @@ class _ClientWork:
             )
         model = {_name(number): np.array(array) for number, array in enumerate(given)}
         for number, array in enumerate(model.values()):
-            if array.dtype not in DTYPES.values():
+            if str(array.dtype) not in DTYPES.values():
                 raise InputError(f"Array {number} is {array.dtype}. Give arrays of real numbers.")
         return model | {_ROUNDS: np.array(0, np.int64)}
 

@@ -66,7 +66,7 @@ def test_vectors_hold():
     assert bound_to.hex() == update["binding"]
     opened = tensors.parse(b"".join(envelopes.unseal([envelope], key.decryption, bound_to)))
     stated = {
-        n: np.array(t["value"], tensors.DTYPES[t["dtype"]]) for n, t in vectors["tensors"].items()
+        n: np.array(t["value"], tensors.dtype_of(t["dtype"])) for n, t in vectors["tensors"].items()
     }
     assert (
         tensors.digest(opened) == tensors.digest(stated) == bytes.fromhex(vectors["tensor_digest"])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fedtrail.fl import fusion
-from fedtrail.protocol.tensors import DTYPES, digest
+from fedtrail.protocol.tensors import digest, dtype_of
 
 values = st.floats(-1e4, 1e4, width=16)
 
@@ -43,7 +43,7 @@ def slow_length(steps):
     seed=st.integers(0, 99),
 )
 def test_combine_has_the_bits_of_the_slow_rule(dtype, rows, seed):
-    base, *models = rows.astype(DTYPES[dtype])
+    base, *models = rows.astype(dtype_of(dtype))
     weights = np.random.default_rng(seed).dirichlet(np.ones(len(models))).tolist()
     fused = fusion.combine({"w": base}, ["w"], ({"w": m} for m in models), weights)
     assert fused["w"].tobytes() == slow_combine(base, models, weights).tobytes()

@@ -10,7 +10,7 @@ from fedtrail.protocol import tensors
 
 @pytest.mark.parametrize("dtype", tensors.DTYPES)
 def test_every_dtype_and_layout_comes_back(dtype):
-    grid = np.arange(6).reshape(2, 3).astype(tensors.DTYPES[dtype])
+    grid = np.arange(6).reshape(2, 3).astype(tensors.dtype_of(dtype))
     model = {"turned": grid.T, "scalar": grid[1, 1, ...], "empty": grid[:0]}
     back = tensors.parse(tensors.dump(model))
     assert {n: (t.dtype, t.shape, t.tolist()) for n, t in back.items()} == {

@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
 from fedtrail.fl.job import Job
-from fedtrail.protocol.tensors import DTYPES, Tensors
+from fedtrail.protocol.tensors import DTYPES, Tensors, dtype_of
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
-_BFLOAT16 = DTYPES["BF16"]
-_SUPPORTED = {str(dtype) for dtype in DTYPES.values()}
 _GLOBAL_STATE = threading.Lock()  # The generators and the thread count belong to the process.
 
 
@@ -28,14 +26,16 @@ def tensors_of(model: torch.nn.Module) -> Tensors:
     tensors = {}
     for name, value in model.state_dict().items():
         kind = str(getattr(value, "dtype", type(value).__name__)).removeprefix("torch.")
-        if not isinstance(value, torch.Tensor) or kind not in _SUPPORTED or value.is_sparse:
+        if not isinstance(value, torch.Tensor) or kind not in DTYPES.values() or value.is_sparse:
             raise InputError(
                 f"The model's {name} is {kind}, and only dense tensors of real numbers can be "
                 "fused. Leave it out of the state_dict."
             )
         value = value.detach().cpu()
         wide = value.dtype is not torch.bfloat16
-        tensors[name] = value.numpy() if wide else value.view(torch.int16).numpy().view(_BFLOAT16)
+        tensors[name] = (
+            value.numpy() if wide else value.view(torch.int16).numpy().view(dtype_of("BF16"))
+        )
     return tensors
 
 
@@ -45,7 +45,7 @@ def with_tensors(model: Model, tensors: Tensors) -> Model:
         name: torch.from_numpy(np.require(array.view(np.int16), requirements="AW")).view(
             torch.bfloat16
         )
-        if array.dtype == _BFLOAT16
+        if array.dtype.name == "bfloat16"
         else torch.from_numpy(np.require(array, requirements="AW"))
         for name, array in tensors.items()
     }

@@ -4,9 +4,9 @@ import hashlib
 import math
 import struct
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Annotated, Any
 
-import ml_dtypes
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,9 @@ from fedtrail.streams import Chunk
 
 Tensors = Mapping[str, NDArray[Any]]
 
-_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16}
-_INTEGERS = {"I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?"}
-DTYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(dtype) for name, dtype in (_FLOATS | _INTEGERS).items()
-}
-_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+_INTEGERS = {"I64": "int64", "I32": "int32", "I16": "int16", "I8": "int8", "U8": "uint8"}
+DTYPES = _FLOATS | _INTEGERS | {"BOOL": "bool"}  # safetensors' names, and NumPy's and torch's.
 _MAX_HEADER_BYTES = 100_000_000  # The format's own limit.
 _Size = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
 
@@ -33,9 +30,24 @@ class _Entry(msgspec.Struct):
     data_offsets: tuple[_Size, _Size]
 
 
+@cache
+def dtype_of(name: str) -> np.dtype[Any]:
+    """The dtype with this safetensors name."""
+    if name == "BF16":
+        import ml_dtypes  # It takes longer to load than NumPy does.
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(DTYPES[name]).newbyteorder("<")
+
+
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return {known: name for name, known in DTYPES.items()}[str(dtype)]
+
+
 def is_float(tensor: NDArray[Any]) -> bool:
     """Whether the tensor holds floating-point numbers, bfloat16 included."""
-    return _NAMES[tensor.dtype] in _FLOATS
+    return _name_of(tensor.dtype) in _FLOATS
 
 
 def digest(tensors: Tensors) -> bytes:
@@ -43,7 +55,7 @@ def digest(tensors: Tensors) -> bytes:
     hasher = hashlib.sha256(b"fedtrail tensors 1")
     for name in sorted(tensors):
         tensor = tensors[name]
-        for text in (name.encode(), _NAMES[tensor.dtype].encode()):
+        for text in (name.encode(), _name_of(tensor.dtype).encode()):
             hasher.update(struct.pack(">I", len(text)) + text)
         hasher.update(struct.pack(f">I{tensor.ndim}Q", tensor.ndim, *tensor.shape))
         hasher.update(_values(tensor))
@@ -58,7 +70,7 @@ def pieces(tensors: Tensors) -> Iterator[Chunk]:
     for name in names:
         tensor, start = tensors[name], end
         end += tensor.nbytes
-        header[name] = _Entry(_NAMES[tensor.dtype], tensor.shape, (start, end))
+        header[name] = _Entry(_name_of(tensor.dtype), tensor.shape, (start, end))
     encoded = msgspec.json.encode(header)
     encoded += b" " * (-len(encoded) % 8)
     yield len(encoded).to_bytes(8, "little") + encoded
@@ -93,7 +105,7 @@ def parse(content: Chunk) -> Tensors:
 
 
 def _tensor(entry: _Entry, data: memoryview) -> NDArray[Any]:
-    (begin, end), dtype = entry.data_offsets, DTYPES[entry.dtype]
+    (begin, end), dtype = entry.data_offsets, dtype_of(entry.dtype)
     if end - begin != math.prod(entry.shape) * dtype.itemsize:
         raise ValueError("a tensor's shape does not fit its bytes")
     return np.frombuffer(data[begin:end], dtype).reshape(entry.shape)

@@ -13,13 +13,13 @@ from markupsafe import Markup
 
 from fedtrail.audit import Audit, audit
 from fedtrail.audit.bundle import write_bundle
+from fedtrail.audit.steps import Steps, area_weights, steps_of
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.files import atomic_folder, write_file
 from fedtrail.keystore import save_key
 from fedtrail.protocol import tensors
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.verdicts import verdicts_of
 from fedtrail.report.run import write_run_report
 from fedtrail.simulation.cast import Cast, Plan, gather
 from fedtrail.simulation.consortium import throwaway_consortium
@@ -88,6 +88,7 @@ def audit_run(folder: Path, executor: Executor | None = None) -> Audit:
 
 def summary(task: Task, outcome: Audit) -> dict[str, Any]:
     """The content of summary.json."""
+    steps = steps_of(outcome.ledger)
     return {
         "format": 1,
         "job": task.terms.policy.job,
@@ -96,16 +97,14 @@ def summary(task: Task, outcome: Audit) -> dict[str, Any]:
         "checkpoint": str(outcome.ledger.checkpoint),
         "audit": outcome.verdict,
         "areas": list(task.terms.policy.area_names),
-        "rounds": [_round_summary(task, round_) for round_ in task.rounds],
+        "rounds": [_round_summary(steps, task, round_) for round_ in task.rounds],
     }
 
 
-def _round_summary(task: Task, round_: Round) -> dict[str, Any]:
-    weights = dict.fromkeys(task.terms.policy.area_names, 0.0)
-    if round_.result:
-        judged = zip(task.inputs_of(round_, None), verdicts_of(round_.result), strict=False)
-        for record, verdict in judged:
-            weights[task.terms.area_name(record.area)] += verdict.weight
+def _round_summary(steps: Steps, task: Task, round_: Round) -> dict[str, Any]:
+    weights = dict(
+        zip(task.terms.policy.area_names, area_weights(steps, task, round_), strict=True)
+    )
     return {
         "round": round_.number,
         "outcome": round_.outcome,
