@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import os
 import resource
+import signal
 import sys
 import time
 from collections import defaultdict
@@ -35,6 +36,7 @@ _FORKS.set_forkserver_preload(
         "fedtrail.consortium.tasks",
         "fedtrail.exchange.publishing",
         "httpcore",
+        "torch",
         __name__,
     ]
 )
@@ -96,7 +98,7 @@ class Homes:
         for path in (log, log.with_suffix(".out")):
             path.touch()
         own = {"FEDTRAIL_HOME": str(self[name].folder), "FEDTRAIL_PASSWORD": ""}
-        variables = os.environ | own | {"OMP_NUM_THREADS": "1"} | self.variables[name]
+        variables = os.environ | own | self.variables[name]
         job = (list(map(str, arguments)), variables, self.folder, log, largest_file)
         self.commands.append(command := Command(_FORKS.Process(target=_main, args=job), log))
         command.process.start()
@@ -145,9 +147,13 @@ def until(probe):
 
 
 def _main(arguments, variables, folder, log, largest_file):
+    import torch
+
     from fedtrail.cli.main import main
 
+    torch.set_num_threads(1)
     gc.freeze()  # A collection would copy every page that is shared with the server.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's `&` has it ignored.
     os.environ.clear()
     os.environ.update(variables)
     os.chdir(folder)

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from experiments.homes import until
-from fedtrail.services import durable
+from fedtrail.services import daemon
 from tests.consortium.calls import ledger_of
 from tests.services.calls import gone
 
@@ -59,14 +59,14 @@ def test_a_release_survives_kills_a_busy_port_and_a_copy_of_its_home(homes):
 
 
 def test_ctrl_c_during_up_leaves_nothing_running_that_down_cannot_stop(homes):
-    up = homes.start("home", "up")
-    until((homes["home"].services / "chain" / "service.json").exists)
-    os.kill(up.process.pid, signal.SIGINT)
-    assert "Interrupted" in up.finish(130).stderr
-    homes.run("home", "down")
+    with daemon.lock(homes["home"].services / "chain"):  # Holds it halfway, with Kubo starting.
+        up = homes.start("home", "up").says("Waiting for another command")
+        os.kill(up.process.pid, signal.SIGINT)
+        assert "Interrupted" in up.finish(130).stderr
+    assert "Stopped" in homes.run("home", "down").stderr
     folders = (str(process.info["cwd"]) for process in psutil.process_iter(["cwd"]))
     assert not [folder for folder in folders if folder.startswith(str(homes["home"].folder))]
-    assert durable.running_chain(homes["home"].services) is None
+    assert homes["home"].address() and not homes["home"].joined
 
 
 def test_the_deploy_script_run_twice_deploys_once(homes, anvil, tmp_path):

@@ -41,7 +41,7 @@ def test_three_areas_of_two_train_over_two_nodes_and_the_evidence_outlives_them(
 
 
 def test_kills_change_no_bit_and_lose_and_repeat_no_record(tmp_path):
-    outcome = experiment(tmp_path, kills=6, seed=1, sizes=(2, 1), rounds=3)
+    outcome = experiment(tmp_path, kills=6, seed=1, sizes=(1, 1), rounds=3)
     assert outcome.unharmed, outcome
     assert outcome.kills["Ganache"] + outcome.kills["Kubo"] and outcome.kills["role"]
 

@@ -11,7 +11,7 @@ from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.web import host_of, http_client
 
-_PAUSES = (0.05, 0.2, 0.5, 1.0, 2.0)
+_PAUSES = (0.002, 0.05, 0.2, 0.5, 1.0, 2.0)
 _TIMEOUT = 60.0
 _MAX_RETRY_AFTER = 30.0
 _MAX_ANSWER_BYTES = 512 << 20

@@ -17,7 +17,7 @@ from fedtrail.home import Home
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
-from fedtrail.services import durable, swarm
+from fedtrail.services import durable, programs, swarm
 from fedtrail.services.chain import ChainNode
 from fedtrail.services.kubo import KuboNode
 from fedtrail.services.processes import locked
@@ -58,6 +58,7 @@ def up(
             swarm_key = home.deployment().swarm_key
         else:
             swarm_key = durable.known_swarm_key(home.services) or durable.new_swarm_key()
+        programs.kubo()  # Here, where Ctrl-C can cut its download short.
         with ThreadPoolExecutor(1) as beside:
             kubo = beside.submit(
                 durable.start_kubo,

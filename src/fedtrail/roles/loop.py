@@ -64,6 +64,7 @@ def persist(action: Callable[[], T]) -> T:
 def run(actor: Actor, role_for: Callable[[Task], Reconciler], only: int | None = None) -> None:
     """Serve every task that the member has joined, for ever, or `only` one until it ends."""
     faults, roles = _Faults(), dict[int, Reconciler]()
+    invited: set[int] = set()
 
     def step(task: Task) -> bool:
         if task.id not in roles:
@@ -73,7 +74,13 @@ def run(actor: Actor, role_for: Callable[[Task], Reconciler], only: int | None =
 
     def tasks() -> Iterator[Task]:
         every = actor.ledger.tasks.values() if only is None else [actor.ledger.task(only)]
-        return (task for task in list(every) if serves(actor, task))
+        for task in list(every):
+            if serves(actor, task):
+                yield task
+            elif task.id not in invited and actor.member.id in task.terms.positions:
+                invited.add(task.id)
+                if not task.ended:
+                    log.info("task %d: to serve it, run `fedtrail task join %d`", task.id, task.id)
 
     while True:
         persist(actor.chain.refresh)
