@@ -4,7 +4,6 @@ import os
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -14,13 +13,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fedtrail.audit import Audit
 from fedtrail.errors import InputError
 from fedtrail.fl.job import Settings
 from fedtrail.protocol.tensors import DTYPES, Tensors
 from fedtrail.protocol.terms import Policy
 from fedtrail.simulation.cast import Plan
-from fedtrail.simulation.runs import audit_run, simulated
+from fedtrail.simulation.runs import Finished, simulated
 
 __all__ = ["Context", "Job", "Run", "parameters_of", "simulate"]
 
@@ -51,17 +49,10 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Finished):
     """A finished simulation."""
 
     parameters: Parameters
-    folder: Path
-    status: str  # `reached` or `exhausted`
-    scores: list[float | None]  # One a round; None without `evaluate`, or if it was void.
-
-    def audit(self, executor: Executor | None = None) -> Audit:
-        """Recompute the run from the bundle in its folder, with no chain or Kubo."""
-        return audit_run(self.folder, executor)
 
 
 def simulate(
@@ -113,8 +104,7 @@ def simulate(
     )
     with simulated(plan, Path(out), processes=processes) as draft:
         task = draft.cast.task
-    scores = [round_.score for round_ in task.rounds]
-    return Run(parameters_of(draft.model), Path(out).resolve(), task.phase.label, scores)
+    return Run(Path(out).resolve(), task, parameters_of(draft.model))
 
 
 @dataclass

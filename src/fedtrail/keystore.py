@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
 from fedtrail.files import read_small, write_file
 from fedtrail.protocol.keys import Key
@@ -80,8 +81,8 @@ def key_address(path: Path) -> bytes | None:
 
 def _document(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(read_small(path)))
-    except (ValueError, TypeError, RecursionError):
+        return parse_json(read_small(path), dict[str, Any])
+    except ValueError:
         raise InputError(
             f"{path} is not a key file. Give an Ethereum keystore, such as keys/auditor.key."
         ) from None

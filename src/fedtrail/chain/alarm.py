@@ -8,6 +8,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from fedtrail.chain.deployment import Deployment
+from fedtrail.documents import parse_json
 from fedtrail.web import is_loopback
 
 _POLL_SECONDS = 0.5
@@ -63,5 +64,5 @@ class Alarm:
         params = ["logs", {"address": self._deployment.registry}]
         request = {"jsonrpc": "2.0", "id": 1, "method": "eth_subscribe", "params": params}
         self._socket.send(json.dumps(request))
-        if "result" not in json.loads(self._socket.recv(2)):
+        if "result" not in parse_json(self._socket.recv(2), dict[str, object]):
             self.close()

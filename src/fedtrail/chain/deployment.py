@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
 from fedtrail.files import read_small, write_file
 from fedtrail.protocol.eip712 import Domain
@@ -31,9 +32,10 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
 
     @staticmethod
     def load(path: Path) -> "Deployment":
+        text = read_small(path)
         try:
-            return msgspec.json.decode(read_small(path), type=Deployment)
-        except (msgspec.DecodeError, RecursionError) as error:
+            return parse_json(text, Deployment)
+        except ValueError as error:
             raise InputError(
                 f"{path} is not a deployment file ({error}). `fedtrail deploy` writes one."
             ) from None

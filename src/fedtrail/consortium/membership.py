@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
 from fedtrail.files import read_small, write_file
 from fedtrail.home import Home
@@ -58,11 +59,11 @@ def write_request(path: Path, domain: Domain, key: Key, name: str, roles: Role) 
 def read_request(path: Path, domain: Domain) -> Applicant:
     """Who asks to be admitted, once its keys are checked."""
     try:
-        request = msgspec.json.decode(read_small(path), type=Request)
+        request = parse_json(read_small(path), Request)
         if len(request.keys) != CERTIFIED_BYTES:
             raise ValueError("its keys are cut short")
         keys = PublicKeys.verified(domain, request.keys)
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+    except ValueError as error:
         raise InputError(f"{path} is not from `fedtrail member request` ({error}).") from None
     except Violation:
         raise InputError(

@@ -9,29 +9,21 @@ from typing import Any, Generic, Literal, TypeVar
 
 import torch
 
-from fedtrail.audit import Audit
 from fedtrail.errors import InputError
 from fedtrail.fl.job import Job
 from fedtrail.fl.training import TorchWork, tensors_of, with_tensors
 from fedtrail.protocol.terms import Policy
 from fedtrail.simulation.cast import Plan
-from fedtrail.simulation.runs import audit_run, simulated
+from fedtrail.simulation.runs import Finished, simulated
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True)
-class Run(Generic[Model]):
+class Run(Finished, Generic[Model]):
     """A finished simulation."""
 
     model: Model  # A copy of the module that was given, with the final weights.
-    folder: Path
-    status: str  # `reached` or `exhausted`
-    scores: list[float | None]  # One a round; None without `evaluate`, or if it was void.
-
-    def audit(self, executor: Executor | None = None) -> Audit:
-        """Recompute the run from the bundle in its folder, with no chain or Kubo."""
-        return audit_run(self.folder, executor)
 
 
 def simulate(
@@ -84,8 +76,7 @@ def simulate(
     )
     with simulated(plan, Path(out), processes=processes, executor=executor) as draft:
         task = draft.cast.task
-    scores = [round_.score for round_ in task.rounds]
-    return Run(with_tensors(model, draft.model), Path(out).resolve(), task.phase.label, scores)
+    return Run(Path(out).resolve(), task, with_tensors(model, draft.model))
 
 
 def _ignoring_data(

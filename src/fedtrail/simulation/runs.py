@@ -41,6 +41,28 @@ class Draft:
     lead: str = ""
 
 
+@dataclass(frozen=True)
+class Finished:
+    """A simulation that has ended, and its run folder."""
+
+    folder: Path
+    task: Task = field(repr=False)
+
+    @property
+    def status(self) -> str:
+        """`reached` or `exhausted`."""
+        return self.task.phase.label
+
+    @property
+    def scores(self) -> list[float | None]:
+        """One a round; None without `evaluate`, or if the round was void."""
+        return [round_.score for round_ in self.task.rounds]
+
+    def audit(self, executor: Executor | None = None) -> Audit:
+        """Recompute the run from the bundle in its folder, with no chain or Kubo."""
+        return audit_run(self.folder, executor)
+
+
 @contextmanager
 def simulated(
     plan: Plan,
