@@ -122,9 +122,7 @@ def times():
                     partition(points, k, method, 0)
                     seconds[label].append(time.process_time() - start)
         unit = seconds["IKV"][0]
-        panels[name] = {
-            "CPU time; IKV at K = 5 is 1": {k: np.divide(v, unit) for k, v in seconds.items()}
-        }
+        panels[name] = {"relative CPU time": {k: np.divide(v, unit) for k, v in seconds.items()}}
         print(name, *(f"{label} {1000 * np.mean(v):.0f} ms" for label, v in seconds.items()))
     plot("times", "K", FEW_KS, panels)
 

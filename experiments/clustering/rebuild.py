@@ -3,6 +3,8 @@
 FEDTRAIL_DATA=DIR python -m experiments.clustering.rebuild
 """
 
+from itertools import product
+
 import numpy as np
 import torch
 from scipy.linalg import orthogonal_procrustes
@@ -46,20 +48,23 @@ def decode(task, rows):
 
 def turn_back(rows, own):
     """Guess the rotation from the cloud's shape, given latents of other trips in the same city."""
-    cloud = np.unique(rows, axis=0)
+    rng, cloud = np.random.default_rng(0), np.unique(rows, axis=0)
+    cloud = rng.permutation(cloud[np.linalg.norm(cloud, axis=1).argsort()])
     theirs, ours = (np.linalg.svd(x, full_matrices=False)[2] for x in (cloud, own))
-    tree, signs = KDTree(cloud @ theirs.T), np.ones(len(ours))
+    theirs *= np.sign(((cloud @ theirs.T) ** 3).mean(axis=0))[:, None]
+    tree = KDTree(cloud[:4000])
 
-    def misfit(signs):
-        return tree.query(own @ ours.T * signs)[0].mean()
+    def misfit(guess):
+        return tree.query(own @ guess)[0].mean()
 
-    for _ in range(2):
-        for flip in 1 - 2 * np.eye(len(signs)):
-            signs = min(signs, signs * flip, key=misfit)
-    guess, tree = ours.T * signs @ theirs, KDTree(cloud)
-    for _ in range(30):
-        guess = orthogonal_procrustes(own, cloud[tree.query(own @ guess)[1]])[0]
-    return rows @ guess.T
+    def refine(guess):
+        for _ in range(15):
+            guess = orthogonal_procrustes(own, cloud[tree.query(own @ guess)[1]])[0]
+        return guess
+
+    # The four main axes hold a trip's place and course; try them each way round.
+    signs = [np.r_[main, np.ones(len(ours) - 4)] for main in product((1, -1), repeat=4)]
+    return rows @ min((refine(ours.T * s @ theirs) for s in signs), key=misfit).T
 
 
 def error(guess, truth):

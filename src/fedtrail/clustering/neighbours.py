@@ -19,7 +19,7 @@ _ALONG = 0.0003  # the least weight of a squared gap along the route
 _PACE = 0.012  # the gap that a pace e times slower counts as
 _HEADING = 0.03  # the gap that a heading one radian off counts as
 _REACH = 0.035  # Tracks much further apart than this do not share a route.
-_ALONE, _STRAY = 0.15, 0.2  # A track this far from its second-nearest is nearly a stray.
+_ALONE, _STRAY = 0.15, 0.25  # A track this far from its second-nearest is nearly a stray.
 _WIDTH = 1.5  # of the kernel, in distances to the second-nearest track
 
 
@@ -29,7 +29,7 @@ class Neighbours:
 
     nearest: Integers  # other tracks, the nearest first
     likeness: sparse.csr_array  # to itself and to those; a row sums to 1
-    commonness: Floats  # 1 on a route that others take, down to 0.2 for a stray
+    commonness: Floats  # 1 on a route that others take, down to 0.25 for a stray
 
 
 def find_neighbours(paths: Paths) -> Neighbours:
