@@ -15,7 +15,7 @@ from fedtrail.clustering.swaps import best_swaps
 
 _START = 600  # points on which FasterPAM finds the first medoids
 _WORKING = 50_000  # points on which the centres slide
-_SWAP_ROWS = 4000  # points on which a swap is judged
+_SWAP_ROWS = 3000  # points on which a swap is judged
 _CELLS, _CANDIDATES = 4, 5  # extra cells for each cluster, and candidates from each cell
 _FINALISTS = 32
 _ROUNDS, _ROUND_GAIN = 4, 1.5e-3  # Both loops end early once the loss falls by less than the gain.
@@ -159,7 +159,8 @@ def _slide(points: Floats, weights: Floats, centres: Floats) -> tuple[_State, fl
     for step in range(_STEPS):
         labels, near = assign(points, centres)
         before, loss = loss, float(weights @ near)
-        if loss >= (1 - _STEP_GAIN) * before:
+        hollow = step > 1 and near.min() > near.mean() / 2  # No point would follow a finer step.
+        if hollow or loss >= (1 - _STEP_GAIN) * before:
             break
         move = _towards_medians(points, weights, centres, labels, near) - centres
         centres = centres + (_OVERSHOOT if step > 1 else 1) * move
