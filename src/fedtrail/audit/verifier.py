@@ -22,7 +22,7 @@ CheckRounds = Callable[[Reader, Sequence[Round]], Iterable[Tally]]
 
 def replay(domain: Domain, entries: Iterable[Entry]) -> tuple[Ledger, list[Finding]]:
     """The ledger, and a finding for each record that the contracts should have refused."""
-    ledger, findings = Ledger(domain), []
+    ledger, findings = Ledger(domain), list[Finding]()
     for index, entry in enumerate(entries):
         try:
             ledger.append(entry)

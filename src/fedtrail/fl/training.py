@@ -41,14 +41,7 @@ def tensors_of(model: torch.nn.Module) -> Tensors:
 
 def with_tensors(model: Model, tensors: Tensors) -> Model:
     """A copy of the module that holds these values."""
-    state = {
-        name: torch.from_numpy(np.require(array.view(np.int16), requirements="AW")).view(
-            torch.bfloat16
-        )
-        if array.dtype.name == "bfloat16"
-        else torch.from_numpy(np.require(array, requirements="AW"))
-        for name, array in tensors.items()
-    }
+    state = {name: _tensor(array) for name, array in tensors.items()}
     model = copy.deepcopy(model)
     own = model.state_dict()
     for name in sorted(own.keys() | state.keys()):
@@ -61,6 +54,13 @@ def with_tensors(model: Model, tensors: Tensors) -> Model:
     own.update(state)  # It carries the layer versions that load_state_dict looks for.
     model.load_state_dict(own)
     return model
+
+
+def _tensor(array: NDArray[Any]) -> torch.Tensor:
+    array = np.require(array, requirements=["A", "W"])
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def _layout(tensor: torch.Tensor | None) -> str:

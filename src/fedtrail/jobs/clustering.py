@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from fedtrail.audit import Audit
 from fedtrail.clustering import federated, labels_table
+from fedtrail.clustering.results import assess
 from fedtrail.fl.job import Job
-from fedtrail.fl.training import with_tensors
 from fedtrail.jobs.trials import Trial, plan_for, split_areas
 from fedtrail.report.clusters import clusters_section
-from fedtrail.simulation.runs import Draft, simulated
+from fedtrail.simulation.runs import simulated
 from fedtrail.trajectories import ReadOptions, read
 from fedtrail.trajectories.export import write_csv
 from fedtrail.trajectories.projection import reproject
@@ -54,7 +54,7 @@ def simulate(areas: Mapping[str, Tracks], trial: Trial, out: Path) -> Audit:
     ) as draft:
         labels = [role.labels(draft.cast.task) for role in draft.cast.participants]
         write_csv(draft.folder / "clusters.csv", _table(areas, owners, labels))
-        draft.sections = [_section(draft, [item for _, item in owners], np.concatenate(labels))]
+        draft.sections = [_section([item for _, item in owners], np.concatenate(labels))]
         draft.lead = trial.lead
     return draft.audit
 
@@ -77,7 +77,15 @@ def _table(
         schema=["area", "track_id"],
         orient="row",
     ).with_row_index("order")
-    table = table.join(order, on=["area", "track_id"], how="left", maintain_order="left")
+    source = pl.col("track_id").str.replace(r"#\d+$", "")  # A trip stands where its track did.
+    order = order.with_columns(track_id=source).unique(["area", "track_id"], keep="first")
+    table = table.join(
+        order,
+        left_on=["area", source],
+        right_on=["area", "track_id"],
+        how="left",
+        maintain_order="left",
+    ).select(*table.columns, "order")
     table = table.sort("order", maintain_order=True).drop("order")
     shared = pl.col("area").n_unique().over("track_id") > 1
     qualified = pl.when(shared).then(pl.format("{}/{}", "area", "track_id")).otherwise("track_id")
@@ -85,16 +93,8 @@ def _table(
     return table if len(areas) > 1 else table.drop("area")
 
 
-def _section(draft: Draft, data: Sequence[federated.Data], labels: Labels) -> Markup:
-    """The clusters, each led by the track whose latent is nearest to its members' mean."""
-    settings = draft.cast.task.terms.policy.settings
-    model = with_tensors(federated.build(settings), draft.model)
-    latents = np.concatenate([federated.encode(model, item.features.smooth) for item in data])
-    leads = np.full(labels.max() + 1, -1)
-    for cluster in np.unique(labels[labels >= 0]):
-        members = np.flatnonzero(labels == cluster)
-        gaps = latents[members] - latents[members].mean(axis=0)
-        leads[cluster] = members[np.square(gaps).sum(axis=1).argmin()]
+def _section(data: Sequence[federated.Data], labels: Labels) -> Markup:
+    """The clusters of all the participants' tracks, on one map."""
     parts = [reproject(item.tracks, data[0].tracks.origin) for item in data]
     drawn = Tracks(
         ids=tuple(track for part in parts for track in part.ids),
@@ -104,4 +104,5 @@ def _section(draft: Draft, data: Sequence[federated.Data], labels: Labels) -> Ma
         time=None,
         origin=parts[0].origin,
     )
-    return clusters_section(drawn, labels, leads, {})
+    found = assess(drawn, labels)
+    return clusters_section(drawn, labels, found.representatives, found.indices)

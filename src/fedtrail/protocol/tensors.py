@@ -37,7 +37,8 @@ def dtype_of(name: str) -> np.dtype[Any]:
         import ml_dtypes  # It takes longer to load than NumPy does.
 
         return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(DTYPES[name]).newbyteorder("<")
+    dtype: np.dtype[Any] = np.dtype(DTYPES[name])
+    return dtype.newbyteorder("<")
 
 
 @cache
