@@ -5,7 +5,7 @@ import math
 import struct
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import msgspec
 import numpy as np
@@ -36,9 +36,8 @@ def dtype_of(name: str) -> np.dtype[Any]:
     if name == "BF16":
         import ml_dtypes  # It takes longer to load than NumPy does.
 
-        return np.dtype(ml_dtypes.bfloat16)
-    dtype: np.dtype[Any] = np.dtype(DTYPES[name])
-    return dtype.newbyteorder("<")
+        return cast(np.dtype[Any], np.dtype(ml_dtypes.bfloat16))
+    return np.dtype(DTYPES[name]).newbyteorder("<")
 
 
 @cache
