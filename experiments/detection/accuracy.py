@@ -3,34 +3,21 @@
 FEDTRAIL_DATA=DIR python experiments/detection/accuracy.py
 """
 
-import subprocess
-import sys
-
 import ngsim
 import numpy as np
 import polars as pl
-from federation import cache_folder
+from federation import simulated
 from irregular import with_irregular_events
 from output import header, row
 from scenes import ORDINARY
 from sensors import moved, resampled
 
-from fedtrail.detection import detect, models, training
+from fedtrail.detection import detect
 from fedtrail.trajectories import read
 from fedtrail.trajectories.projection import to_degrees
 from fedtrail.trajectories.traffic import drive
 
 SENSORS = [(30, 0.05), (10, 0.03), (5, 0.1), (1, 0.3)]  # Hz, metres of noise
-
-
-def trained(seed):
-    """The model file of a real run, on a chain and Kubo."""
-    out = cache_folder() / f"simulate-{seed}-{training.STEPS}"
-    if not out.exists():
-        areas = [f"--area={area}={ngsim.file(f'{area}-train.csv.gz')}" for area in ngsim.AREAS]
-        command = ["simulate", *areas, "--rounds=10", f"--seed={seed}", f"--out={out}"]
-        subprocess.run([sys.executable, "-m", "fedtrail", *command], check=True, stdout=sys.stderr)
-    return out / "model.safetensors"
 
 
 def through_degrees(tracks):
@@ -56,7 +43,7 @@ def irregular():
 
 
 def main():
-    detectors = [models.load(trained(seed)) for seed in ngsim.SEEDS]
+    detectors = [simulated(seed) for seed in ngsim.SEEDS]
     conditions = {
         "as they are": lambda: ngsim.exams(ngsim.LABELLED),
         "rotated by 137°": lambda: changed(lambda t: moved(t, degrees=137)),

@@ -1,6 +1,8 @@
 """Federated runs, fused in memory by the platform's own rules, and cached between experiments."""
 
 import hashlib
+import subprocess
+import sys
 from dataclasses import astuple, dataclass
 from functools import cache
 
@@ -17,9 +19,9 @@ from fedtrail.fl import fusion
 from fedtrail.fl.training import seeded, tensors_of, with_tensors
 
 ROUNDS = 10
-SHORT = 80  # steps a round, for sweeps of many runs
+SHORT = 60  # steps a round: a quarter of the default, so that dozens of runs take minutes
 _BOUND = 2.0
-_NETWORKS = models.ARCHITECTURES | {"cnn": Cnn, "cnn-vae": CnnVae}
+NETWORKS = models.ARCHITECTURES | {"cnn": Cnn, "cnn-vae": CnnVae}
 
 torch.set_num_threads(1)
 
@@ -31,7 +33,7 @@ class Run:
     network: str = "dilated"
     weighting: str = "distance"  # or "printed", or "mean"
     delta: float = 0.5
-    steps: int = training.STEPS
+    steps: int = SHORT
 
     def model(self, round_=ROUNDS, of="global"):
         """The model after a round: the global one, or the "target" area's before fusion."""
@@ -39,7 +41,17 @@ class Run:
         tensors = {
             k.removeprefix(prefix): v for k, v in _history(self).items() if k.startswith(prefix)
         }
-        return with_tensors(_NETWORKS[self.network](), tensors)
+        return with_tensors(NETWORKS[self.network](), tensors)
+
+
+def simulated(seed):
+    """The default detector, from a real run on a chain and Kubo."""
+    out = cache_folder() / f"simulate-{seed}-{training.STEPS}"
+    if not out.exists():
+        areas = [f"--area={area}={ngsim.file(f'{area}-train.csv.gz')}" for area in ngsim.AREAS]
+        command = ["simulate", *areas, "--rounds=10", f"--seed={seed}", f"--out={out}"]
+        subprocess.run([sys.executable, "-m", "fedtrail", *command], check=True, stdout=sys.stderr)
+    return models.load(out / "model.safetensors")
 
 
 @cache
@@ -64,7 +76,7 @@ def _history(run):
 
 def _train(run):
     with seeded(run.seed):
-        base = tensors_of(_NETWORKS[run.network]())
+        base = tensors_of(NETWORKS[run.network]())
     history = {}
     for round_ in range(1, ROUNDS + 1):
         areas = [_area_model(run, area, round_, base) for area in run.areas]
@@ -79,7 +91,7 @@ def _area_model(run, area, round_, base):
     for position, examples in enumerate(ngsim.participants(area, run.seed)):
         entropy = [run.seed, round_, ngsim.AREAS.index(area), position]
         with seeded(int(np.random.SeedSequence(entropy).generate_state(1)[0])):
-            model = with_tensors(_NETWORKS[run.network](), base)
+            model = with_tensors(NETWORKS[run.network](), base)
             training.train(model, examples, run.steps)
         updates.append(tensors_of(model))
     weights = [scale / len(updates) for scale in _scales(base, updates)]

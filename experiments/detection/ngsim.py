@@ -9,7 +9,7 @@ import polars as pl
 
 from fedtrail.detection import scoring, training
 from fedtrail.detection.events import find_events, observe
-from fedtrail.detection.labels import NAMES
+from fedtrail.detection.labels import NAMES, Label
 from fedtrail.trajectories import read
 from fedtrail.trajectories.split import split_by_vehicle
 
@@ -49,9 +49,13 @@ def exam(area):
     """Scenes, the tracks of each that count, and their labels.
 
     Lankershim has no labelled file, so its vehicles that were kept back stand in, altered.
+    Its long stops do not count: among its signals, a stop cannot be told from a red light.
     """
     if area not in LABELLED:
-        return training.prepare(_parts(area)[1]).exam
+        return [
+            (scene, counted[truth != Label.LONG_STOP], truth[truth != Label.LONG_STOP])
+            for scene, counted, truth in training.prepare(_parts(area)[1]).exam
+        ]
     return [paper(*labelled(area))]
 
 

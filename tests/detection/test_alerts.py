@@ -81,6 +81,13 @@ def test_driving_against_the_traffic_is_reverse_driving(detector):
     assert event[3] - event[2] > 70
 
 
+def test_backing_is_found_in_a_fragment_that_holds_little_else(detector):
+    seen = (TIME > 18) & (TIME < 29)
+    fragment = tracks_of({"subject": (TIME[seen], EVENTS["reverse_driving"][0][seen])})
+    (event,) = detect(fragment, detector).events.rows()
+    assert event[1:4] == ("reverse_driving", pytest.approx(20, abs=2), pytest.approx(27, abs=2))
+
+
 def test_a_lone_oncoming_car_in_its_own_lane_is_not(detector):
     assert found(among_traffic(path(12, -3.5)[::-1]), detector) == []
 

@@ -35,13 +35,12 @@ _CREEP = 3.0  # metres that a vehicle may move during a lull and still be standi
 # Noise can look like swinging for a few seconds, so swings must stand out from the file's own.
 _AXIS = {Label.FREQUENT_SHIFTING: 0, Label.SWERVING: 1}
 _ABOVE_NOISE = 2.5
-# An event that touches one of an earlier kind is part of it, like pulling away after backing.
-_PRECEDENCE = (
-    Label.REVERSE_DRIVING,
-    Label.LONG_STOP,
-    Label.FREQUENT_SHIFTING,
-    Label.SUDDEN_ACCELERATION,
-)
+# An event that touches one of these is part of it, like pulling away after backing.
+_HALTS = Label.REVERSE_DRIVING, Label.LONG_STOP
+_PART_OF = {
+    Label.FREQUENT_SHIFTING: _HALTS,
+    Label.SUDDEN_ACCELERATION: (*_HALTS, Label.FREQUENT_SHIFTING),
+}
 _TOUCHING = 3.0  # seconds
 
 
@@ -94,10 +93,14 @@ def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
             suspects = np.flatnonzero(keep)
             keep[keep] = stand_alone(scene.flow, 2 * spans.starts, 2 * spans.stops, suspects)
         found[label] = spans.where(keep)
-    for rank, label in enumerate(_PRECEDENCE):
-        for earlier in _PRECEDENCE[:rank] if label != Label.LONG_STOP else ():
-            found[label] = found[label].where(~_touch(found[label], found[earlier], grid))
+    for label, wholes in _PART_OF.items():
+        for whole in wholes:
+            found[label] = found[label].where(~_touch(found[label], found[whole], grid))
+    return _table(found, scene)
 
+
+def _table(found: dict[Label, _Spans], scene: Scene) -> pl.DataFrame:
+    grid = scene.flow.grid
     starts = 2 * np.concatenate([spans.starts for spans in found.values()])
     stops = 2 * np.concatenate([spans.stops for spans in found.values()])
     labels = np.repeat(list(found), [len(spans.starts) for spans in found.values()])

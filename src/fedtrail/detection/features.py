@@ -20,6 +20,7 @@ _TREND = 2.0  # seconds; averages out a swerve, yet follows a bend
 _MOVING = 0.7  # m/s
 _SHORTEST_MOVE = 2.0  # metres
 _TELLING_MOVE = 8.0  # metres; a shorter move may be a standing receiver's drift
+_UNSEEN = 10.0  # seconds
 _LONGEST_BACKING = 150.0  # metres
 _FASTEST_BACKING = 11.0  # m/s, on average
 
@@ -104,7 +105,9 @@ def _gears(velocity: Points, opposed: Flags | None) -> NDArray[np.int8]:
     forwards = (length > _LONGEST_BACKING) | (length > _FASTEST_BACKING * TICK * (stops - starts))
     credit = length
     if opposed is not None:
-        credit = np.where(means(opposed.ravel(), starts, stops) > 0.3, length / 100, length)
+        # In a recording, a vehicle that comes into view moving has been driving for a while.
+        credit = length * (1 + (starts % width == 0) * _UNSEEN / TICK / (stops - starts))
+        credit /= np.where(means(opposed.ravel(), starts, stops) > 0.3, 100, 1)
     gear = np.ones(len(starts), np.int8)
     doubtful = np.unique(row[1:][cusp])
     for first, stop in np.searchsorted(row, np.column_stack([doubtful, doubtful + 1])):

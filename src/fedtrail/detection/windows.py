@@ -63,7 +63,7 @@ class Windows:
 
     inputs: NDArray[np.float32]  # (windows, WIDTH, channels)
     targets: NDArray[np.int64]  # (windows, WIDTH / 2): a label, or UNSURE
-    # An anomaly that shows somewhere among these steps. The label of a whole track counts only here.
+    # An anomaly that shows somewhere among these steps. A whole track's label counts only here.
     somewhere: NDArray[np.int64]
 
 
