@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -121,10 +122,13 @@ def test_program_that_cannot_be_had_gets_one_message_and_leaves_nothing(cli, tmp
     assert {path.name for path in tmp_path.iterdir()} == {"cache", "tracks.csv"}
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
-def test_interrupted_run_leaves_no_process_and_no_folder(tmp_path, sent):
+@pytest.mark.parametrize(
+    ("sent", "job"), [(signal.SIGINT, "detection"), (signal.SIGTERM, "clustering")]
+)
+def test_interrupted_run_leaves_no_process_and_no_folder(tmp_path, sent, job):
     arguments = [
         "simulate",
+        f"--job={job}",
         "--area",
         f"a={lanes(tmp_path / 'tracks.csv')}",
         "--rounds",
@@ -150,3 +154,16 @@ def test_interrupted_run_leaves_no_process_and_no_folder(tmp_path, sent):
     assert len(started) >= 2
     assert (left, command.returncode) == ([], 130)
     assert [path.name for path in tmp_path.iterdir()] == ["tracks.csv"]
+
+
+def test_readmes_commands_work(cli, tmp_path):
+    for name in ("north", "south", "trips"):
+        lanes(tmp_path / f"{name}.csv")
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    commands = [line.split()[1:] for line in readme.splitlines() if line.startswith("fedtrail ")]
+    commands[0] += ["--rounds", 1, "--participants", 1]  # Only to be quick.
+    printed = [cli(*command, cwd=tmp_path).stdout for command in commands]
+    assert "audit: pass" in printed[1]
+    assert "south/1" in printed[2]
+    assert len(rows(tmp_path / "routes.csv")) == 30
+    assert (tmp_path / "alerts.csv").read_text().startswith("track_id,label,start,end,score")
