@@ -23,6 +23,7 @@ def alter_statement(actor, kind, change, number=ROUND):
     """Have a member change its statement of this kind just before it signs it."""
     send = actor.send
     actor.send = lambda s: send(change(s) if (s.kind, s.round) == (kind, number) else s)
+    actor.post = lambda statement, event: actor.send(statement)
 
 
 def alter_verdicts(actor, kind, change):

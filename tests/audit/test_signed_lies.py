@@ -271,6 +271,7 @@ def test_area_server_wraps_its_key_wrongly_for_the_auditor(
     ids=["signs another digest", "copies a neighbour's envelope", "names another key"],
 )
 def test_participant_cannot_frame_its_server(cast, finish, change, reason):
+    alter_statement(actors(cast)["south/1"], Kind.UPDATE, lambda s: s)  # It sends at once.
     neighbour = lambda: next(iter(cast.task.round.inputs[1].values()))  # noqa: E731
     alter_statement(actors(cast)["south/3"], Kind.UPDATE, lambda s: change(s, neighbour()))
     outcome = finish(cast)

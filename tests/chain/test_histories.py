@@ -11,6 +11,7 @@ from fedtrail.chain.client import Chain
 from fedtrail.chain.feed import Behind, Rewritten
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import Kind
+from fedtrail.protocol.violations import Violation
 from fedtrail.roles import loop
 from fedtrail.roles.actor import Actor
 from fedtrail.simulation.consortium import consortium_on
@@ -110,3 +111,14 @@ def test_ganache_answers_members_that_send_and_estimate_at_once(ganache, kubo_no
             list(pool.map(announce, members))
         consortium.chain.sync()
         assert [actor.member.nodes for actor in members] == [("here",)] * 4
+
+
+def test_statements_sent_together_all_land_and_a_refused_one_says_why(consortium):
+    chain = consortium.chain
+    with chain.together():
+        actors = [consortium.admit(f"m{number}", Role.PARTICIPANT) for number in range(70)]
+    assert [actor.member.id for actor in actors] == list(range(2, 72))
+    with pytest.raises(Violation, match="another member has this name"), chain.together():
+        consortium.admit("m3", Role.PARTICIPANT)
+        later = consortium.admit("later", Role.PARTICIPANT)
+    assert later.member.id == 72

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +28,7 @@ _QUIET_SECONDS = 10.0  # A subscription can die unnoticed.
 # An idle chain's clock stands still, so a trial against its last block would refuse these.
 _TIMED = (Kind.AREA_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.TIMEOUT)
 _CONSTANT_GAS = (Kind.UPDATE, Kind.GROUP_MEANS, Kind.SIGN_OFF)
+_SMALL_GAS = 300_000  # Ample for an admission, a consent or an update.
 
 
 class Chain:
@@ -39,6 +42,7 @@ class Chain:
         self._trusted: Checkpoint | None = None
         self._broken: Rewritten | None = None
         self._alarm: Alarm | None = None
+        self._held: list[tuple[Key, Statement]] | None = None
         self._rang_at = self._synced_at = float("-inf")
 
     @cached_property
@@ -122,6 +126,34 @@ class Chain:
                 return record
             time.sleep(pause := min(2 * pause, 1.0))
         raise TransientError("A transaction was mined, but not confirmed in time. Try again.")
+
+    def post(self, key: Key, statement: Statement) -> None:
+        """`send`, for a statement whose record nothing needs yet: `together` may hold it back."""
+        if self._held is None:
+            self.send(key, statement)
+        else:
+            self._held.append((key, statement))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Send what the block posts in one go. All of it is on the record when the block ends."""
+        held = self._held = list[tuple[Key, Statement]]()
+        try:
+            yield
+        finally:
+            self._held = None
+        signed = [statement.signed(self.ledger.domain, key) for key, statement in held]
+        start = len(self.ledger.entries)
+        if held:
+            batch = [
+                (k, s.kind, data, _SMALL_GAS) for (k, s), data in zip(held, signed, strict=True)
+            ]
+            self.sender.submit_all(self.deployment.registry, batch)
+            self.sync()
+        recorded = {entry.raw[8:] for entry in self.ledger.entries[start:]}
+        for (key, statement), data in zip(held, signed, strict=True):
+            if data not in recorded:
+                self.send(key, statement)  # It waits for the record, or says what is wrong.
 
     def _find(self, signed: bytes, start: int) -> Record | None:
         entries = self.sync().entries

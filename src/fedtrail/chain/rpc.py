@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import httpx
@@ -17,6 +18,8 @@ _MAX_RETRY_AFTER = 30.0
 _MAX_ANSWER_BYTES = 512 << 20
 # Errors of a moment: a block came during the call, or a rate limit is given with HTTP 200.
 _PASSING = re.compile("BlockOutOfRange|header not found|rate limit|too many requests", re.I)
+_Answer = dict[str, Any]
+_ANSWERS: Any = _Answer | list[_Answer]
 
 
 class RpcError(TransientError):
@@ -38,7 +41,7 @@ class Rpc:
 
     def call(self, method: str, *params: Any) -> Any:
         """The result of one call."""
-        body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        body = msgspec.json.encode(_request(method, params))
         for pause in _PAUSES:
             try:
                 response, answer = self._post(body)
@@ -51,6 +54,7 @@ class Rpc:
                 if response.status_code in (401, 403):
                     raise FedtrailError(f"{host_of(self.url)} refuses access. Check the API key.")
                 cause = f"HTTP {response.status_code}"
+                answer = answer if isinstance(answer, dict) else {}
                 if response.status_code == 429:
                     pause = max(pause, _retry_after(response))
                 elif answer.get("error") is not None:
@@ -65,6 +69,15 @@ class Rpc:
             "If it is a local one, `fedtrail up` starts it."
         )
 
+    def batch(self, method: str, calls: Sequence[Sequence[Any]]) -> bool:
+        """Make several calls in one request, once. Returns whether the node took them all."""
+        requests = [_request(method, params, number) for number, params in enumerate(calls)]
+        try:
+            _, answers = self._post(msgspec.json.encode(requests))
+        except httpx.RequestError:
+            return False
+        return isinstance(answers, list) and sum("result" in a for a in answers) == len(calls)
+
     def number(self, method: str, *params: Any) -> int:
         """The result of a call that gives a quantity."""
         result = self.call(method, *params)
@@ -73,7 +86,7 @@ class Rpc:
         except (TypeError, ValueError):
             raise RpcError(method, f"its answer {result!r} is not a number") from None
 
-    def _post(self, body: bytes) -> tuple[httpx.Response, dict[str, Any]]:
+    def _post(self, body: bytes) -> tuple[httpx.Response, _Answer | list[_Answer]]:
         content = bytearray()
         with self._http.stream("POST", self.url, content=body, timeout=_TIMEOUT) as response:
             for chunk in response.iter_bytes():
@@ -81,9 +94,13 @@ class Rpc:
                 if len(content) > _MAX_ANSWER_BYTES:
                     return response, {"error": "its answer is larger than 512 MiB"}
         try:
-            return response, parse_json(content, dict[str, Any])
+            return response, parse_json(content, _ANSWERS)
         except ValueError:
             return response, {}
+
+
+def _request(method: str, params: Sequence[Any], number: int = 1) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
 
 
 def _retry_after(response: httpx.Response) -> float:

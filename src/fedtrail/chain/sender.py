@@ -2,12 +2,14 @@
 
 import re
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from eth_account import Account
+from eth_account.datastructures import SignedTransaction
 from eth_keys.datatypes import PrivateKey
 from web3 import Web3
 from web3.exceptions import TransactionNotFound
@@ -26,6 +28,7 @@ MAX_GAS = 1 << 24  # EIP-7825's cap on one transaction.
 _MINED_SECONDS = 180.0
 _PRICE_SECONDS = 5.0
 _NONCE_TRIES = 5
+_BATCH = 64
 _SET_BALANCE = {"anvil": "anvil_setBalance", "ganache": "evm_setAccountBalance"}
 
 
@@ -78,6 +81,30 @@ class Sender:
         """Have a signed statement recorded, at `key`'s expense."""
         contract = self._address(registry, contracts.FUNCTIONS[kind][0])
         return self.transact(key, contract, contracts.calldata(kind, signed), gas)
+
+    def submit_all(self, registry: str, statements: Sequence[tuple[Key, Kind, bytes, int]]) -> None:
+        """Send signed statements in batches, so that they share blocks.
+
+        It promises nothing about any of them: the caller looks for their records.
+        """
+        nonces = {
+            key: self.rpc.number(
+                "eth_getTransactionCount", address_text(key.public.address), "pending"
+            )
+            for key in {key for key, *_ in statements}
+        }
+        for start in range(0, len(statements), _BATCH):
+            price, raw = self._gas_price(), []
+            for key, kind, signed, gas in statements[start : start + _BATCH]:
+                to = self._address(registry, contracts.FUNCTIONS[kind][0])
+                fields = {"to": to, "data": contracts.calldata(kind, signed), "nonce": nonces[key]}
+                last = _sign(
+                    key, fields | {"gas": gas, "chainId": self.chain_id} | self._fees(price)
+                )
+                raw.append([last.raw_transaction.to_0x_hex()])
+                nonces[key] += 1
+            if self.rpc.batch("eth_sendRawTransaction", raw):
+                self._receipt(last.hash, address_text(key.public.address), nonces[key] - 1, price)
 
     def transact(self, key: Key, to: str | None, data: bytes, gas: int | None = None) -> TxReceipt:
         """Send a transaction and wait for it. Raises the contract's violation if it is refused.
@@ -132,7 +159,7 @@ class Sender:
         raise TransientError(f"Other transactions from {call['from']} keep taking its nonce.")
 
     def _broadcast(self, key: Key, fields: Any) -> Any:
-        signed = Account.sign_transaction(fields, PrivateKey(key.secret))
+        signed = _sign(key, fields)
         try:
             self.web3.eth.send_raw_transaction(signed.raw_transaction)
         except RpcError:
@@ -189,3 +216,8 @@ class Sender:
             found = self.rpc.number("eth_call", {"to": registry, "data": getter}, "latest")
             self._addresses[registry, contract] = address_text((found % 2**160).to_bytes(20))
         return self._addresses[registry, contract]
+
+
+def _sign(key: Key, fields: Any) -> SignedTransaction:
+    signed: SignedTransaction = Account.sign_transaction(fields, PrivateKey(key.secret))
+    return signed

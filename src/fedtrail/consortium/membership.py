@@ -76,7 +76,8 @@ def admit(actor: Actor, applicant: Applicant) -> Member:
     """Admit an applicant, unless that has been done."""
     known = actor.ledger.members.by_address.get(applicant.address)
     if known is None or known.revoked_at is not None:
-        return operator.admit(actor, applicant.certified, applicant.roles, _visible(applicant.name))
+        operator.admit(actor, applicant.certified, applicant.roles, _visible(applicant.name))
+        return actor.ledger.members.by_address[applicant.address]
     if applicant.roles not in known.roles:
         raise InputError(
             f"{known.name} is already a member, as {', '.join(known.roles.labels)}, and a member's "

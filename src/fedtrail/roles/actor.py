@@ -86,6 +86,11 @@ class Actor:
     def send(self, statement: Statement) -> Record:
         return self.chain.send(self.key, statement)
 
+    def post(self, statement: Statement, event: str) -> None:
+        """Send a statement that nothing of ours builds on, and log it."""
+        self.chain.post(self.key, statement)
+        self.report(statement, event)
+
     def report(self, record: Statement, event: str, level: int = logging.INFO) -> None:
         """Log one step in one line."""
         place = f"task {record.task}" + (f", round {record.round}" if record.round else "")

@@ -61,7 +61,7 @@ def join_task(actor: Actor, task: Task, *, small_groups: bool = False) -> None:
                 context=task.opening.hash(),
                 details=position.to_bytes(4),
             )
-            actor.report(actor.send(statement), "joined")
+            actor.post(statement, "joined")
         # A server shares its key at once, so that nobody waits for it to start.
         if position == 0:
             actor.channel(task, Purpose.AREA_MODELS)

@@ -17,13 +17,12 @@ def require_operator(actor: Actor) -> None:
         )
 
 
-def admit(actor: Actor, certified: bytes, roles: Role, name: str) -> Member:
+def admit(actor: Actor, certified: bytes, roles: Role, name: str) -> None:
     """Certify a member's public keys and roles. On a development chain, also fund it."""
     require_operator(actor)
     details, address = admission(certified, roles, name), certified[:20]
     actor.chain.sender.fund(address)  # First, so that a crash leaves no member without ether.
-    actor.send(actor.statement(Kind.ADMIT, details=details))
-    return actor.ledger.members.by_address[address]
+    actor.chain.post(actor.key, actor.statement(Kind.ADMIT, details=details))
 
 
 def revoke(actor: Actor, member: Member) -> None:

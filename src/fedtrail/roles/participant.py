@@ -64,9 +64,7 @@ class Participant:
             _, model, count = self._trained
             details = min(max(count, 0), 2**32 - 1).to_bytes(4)
             statement = actor.in_round(Kind.UPDATE, task, area=area, details=details)
-            actor.report(
-                actor.send(actor.seal_tensors(statement, model, channel)), "sent its update"
-            )
+            actor.post(actor.seal_tensors(statement, model, channel), "sent its update")
             self._trained = None
         return True
 
@@ -79,8 +77,9 @@ class Participant:
         base = actor.reader.tensors(task.round.base)
         means = self.work.summarise(base, self._secret(task), task.terms.policy.min_group)
         statement = actor.in_round(Kind.GROUP_MEANS, task, area=area, details=bytes(4))
-        record = actor.send(actor.seal_tensors(statement, means, channel))
-        actor.report(record, f"sent {len(means['sizes'])} group means")
+        actor.post(
+            actor.seal_tensors(statement, means, channel), f"sent {len(means['sizes'])} group means"
+        )
         return True
 
     def _may_deal(self, task: Task) -> bool:

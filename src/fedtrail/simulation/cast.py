@@ -79,12 +79,15 @@ def gather(consortium: Consortium, plan: Plan) -> Cast:
     issuer, auditor = admit("issuer", Role.ISSUER), admit("auditor", Role.AUDITOR)
     global_server = GlobalServer(admit("global-server", Role.GLOBAL_SERVER))
     servers, participants = list[AreaServer](), list[Participant]()
-    for name, works in plan.areas.items():
-        servers.append(AreaServer(admit(f"{name}/server", Role.AREA_SERVER)))
-        for number, work in enumerate(works, 1):
-            participants.append(Participant(admit(f"{name}/{number}", Role.PARTICIPANT), work))
+    with consortium.chain.together():
+        for name, works in plan.areas.items():
+            servers.append(AreaServer(admit(f"{name}/server", Role.AREA_SERVER)))
+            for number, work in enumerate(works, 1):
+                participants.append(Participant(admit(f"{name}/{number}", Role.PARTICIPANT), work))
     task = open_task(issuer, plan.terms(auditor.member.id), plan.first_model)
-    roles: list[Reconciler] = [global_server, *servers, *participants]
-    for role in roles:
-        join_task(role.actor, task, small_groups=True)  # All the data is the caller's own.
+    for actor in (global_server.actor, *(server.actor for server in servers)):
+        join_task(actor, task)
+    with consortium.chain.together():
+        for role in participants:
+            join_task(role.actor, task, small_groups=True)  # All the data is the caller's own.
     return Cast(task, auditor, Issuer(issuer, plan.scoring), global_server, servers, participants)

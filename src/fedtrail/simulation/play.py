@@ -29,7 +29,8 @@ def play(cast: Cast, executor: Executor | None = None) -> None:
     with _threads(min(_MOST_THREADS, 1 + _HELD_BYTES // (4 * size))) as threads:
         while not task.ended:
             spread = threads.map if executor and not task.clustering_round else map
-            acted = list(spread(lambda role: advance(role, task), participants))
+            with chain.together():
+                acted = list(spread(lambda role: advance(role, task), participants))
             acted += [advance(role, task) for role in cast.others]
             progress.report()
             if not any(acted):
