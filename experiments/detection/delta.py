@@ -4,7 +4,7 @@ FEDTRAIL_DATA=DIR python experiments/detection/delta.py
 """
 
 import ngsim
-from federation import Run
+from federation import SHORT, Run
 from output import header, plot, row, spread
 
 DELTAS = 0.0, 0.25, 0.5, 0.75, 1.0
@@ -14,7 +14,7 @@ def main():
     lines = {"all areas": [], "target": []}
     header("δ", *lines)
     for delta in DELTAS:
-        trained = [Run(seed, delta=delta).model() for seed in ngsim.SEEDS]
+        trained = [Run(seed, delta=delta, steps=SHORT).model() for seed in ngsim.SEEDS]
         for line, areas in zip(lines.values(), (ngsim.AREAS, ngsim.AREAS[:1]), strict=True):
             line.append([ngsim.score(model, ngsim.exams(areas)).macro_f1 for model in trained])
         row(delta, *(spread(line[-1]) for line in lines.values()))

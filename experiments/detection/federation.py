@@ -19,7 +19,7 @@ from fedtrail.fl import fusion
 from fedtrail.fl.training import seeded, tensors_of, with_tensors
 
 ROUNDS = 10
-SHORT = 60  # steps a round: a quarter of the default, so that dozens of runs take minutes
+SHORT = 60  # steps a round: a quarter of the default, for sweeps of many runs
 _BOUND = 2.0
 NETWORKS = models.ARCHITECTURES | {"cnn": Cnn, "cnn-vae": CnnVae}
 
@@ -33,7 +33,7 @@ class Run:
     network: str = "dilated"
     weighting: str = "distance"  # or "printed", or "mean"
     delta: float = 0.5
-    steps: int = SHORT
+    steps: int = training.STEPS
 
     def model(self, round_=ROUNDS, of="global"):
         """The model after a round: the global one, or the "target" area's before fusion."""

@@ -15,7 +15,7 @@ def f1(areas, round_, scored_on):
 
 def main():
     groups = {"global": ngsim.AREAS} | {f"{area} alone": (area,) for area in ngsim.AREAS}
-    tests = {"All areas": ngsim.AREAS, "Target": ngsim.AREAS[:1]}
+    tests = {"All areas": ngsim.AREAS, "Labelled files": ngsim.LABELLED, "Target": ngsim.AREAS[:1]}
     header("Model", *tests)
     for name, areas in groups.items():
         row(name, *(spread(f1(areas, ROUNDS, scored_on)) for scored_on in tests.values()))

@@ -1,18 +1,12 @@
 """The paper's Table III: four networks after 3, 5 and 10 rounds, on the labelled files.
 
-FEDTRAIL_DATA=DIR python experiments/detection/table3.py [NETWORK ...]
-
-Networks that are named train at full length.
+FEDTRAIL_DATA=DIR python experiments/detection/table3.py
 """
-
-import sys
 
 import ngsim
 import numpy as np
-from federation import NETWORKS, SHORT, Run
+from federation import NETWORKS, Run
 from output import header, row, spread
-
-from fedtrail.detection.training import STEPS
 
 
 def at_best_threshold(model, papers):
@@ -26,13 +20,10 @@ def at_best_threshold(model, papers):
 
 def main():
     papers = ngsim.exams(ngsim.LABELLED)
-    steps, networks = (STEPS, sys.argv[1:]) if sys.argv[1:] else (SHORT, NETWORKS)
     header("Network", "Rounds", "Accuracy", "Recall", "Macro-F1", "False alarms", "Best threshold")
-    for network in networks:
+    for network in NETWORKS:
         for rounds in 3, 5, 10:
-            trained = [
-                Run(seed, network=network, steps=steps).model(rounds) for seed in ngsim.SEEDS
-            ]
+            trained = [Run(seed, network=network).model(rounds) for seed in ngsim.SEEDS]
             scores = [ngsim.score(model, papers) for model in trained]
             row(
                 network,

@@ -4,7 +4,7 @@ FEDTRAIL_DATA=DIR python experiments/detection/weighting.py
 """
 
 import ngsim
-from federation import Run
+from federation import SHORT, Run
 from output import header, row, spread
 
 WEIGHTINGS = {"inverse distance": "distance", "plain FedAvg": "mean", "as printed": "printed"}
@@ -13,7 +13,7 @@ WEIGHTINGS = {"inverse distance": "distance", "plain FedAvg": "mean", "as printe
 def main():
     header("Weighting", "All areas", "Target")
     for name, weighting in WEIGHTINGS.items():
-        trained = [Run(seed, weighting=weighting).model() for seed in ngsim.SEEDS]
+        trained = [Run(seed, weighting=weighting, steps=SHORT).model() for seed in ngsim.SEEDS]
         scores = [
             [ngsim.score(model, ngsim.exams(areas)).macro_f1 for model in trained]
             for areas in (ngsim.AREAS, ngsim.AREAS[:1])
