@@ -83,7 +83,6 @@ def test_a_node_that_lags_is_waited_for(consortium, monkeypatch):
 
 
 def test_an_idle_follower_leaves_the_node_alone_until_a_record_comes(consortium, monkeypatch):
-    monkeypatch.setattr("fedtrail.chain.client._RING_SECONDS", 0)
     monkeypatch.setattr("fedtrail.chain.client._QUIET_SECONDS", 1e9)
     with closing(Chain(consortium.chain.deployment)) as chain:
         chain.wait()

@@ -3,47 +3,52 @@
 import json
 import time
 from contextlib import ExitStack, suppress
+from typing import Any
 
+import msgspec
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from fedtrail.chain.deployment import Deployment
+from fedtrail.chain.feed import Log, parse_logs
+from fedtrail.chain.rpc import RpcError
 from fedtrail.documents import parse_json
 from fedtrail.web import is_loopback
 
+_MOST_LOGS = 1000
 _POLL_SECONDS = 0.5
 _RECONNECT_SECONDS = 10.0
 
 
-class Alarm:
-    """Subscribes to the logs where the node has a WebSocket at the same address; else polls.
+class _Notification(msgspec.Struct):
+    params: dict[str, Any]
 
-    It only says when to look: what it receives is never used.
-    """
+
+class Alarm:
+    """Subscribes to the logs where the node has a WebSocket at the same address; else polls."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
         self._socket: ClientConnection | None = None
         self._open, self._retry_at = ExitStack(), 0.0
 
-    def wait(self, seconds: float) -> bool:
-        """Return True when there may be a new record, or False after `seconds` with none."""
+    def wait(self, seconds: float) -> list[Log] | None:
+        """The logs that come within `seconds`, or None if only the node can say what is new."""
         try:
             if self._socket:
-                try:
-                    self._socket.recv(seconds)
-                except TimeoutError:
-                    return False
+                logs: list[Any] = []
                 with suppress(TimeoutError):
-                    while True:
-                        self._socket.recv(0)
-            elif time.monotonic() >= self._retry_at:
+                    while len(logs) < _MOST_LOGS:
+                        message = self._socket.recv(0 if logs else seconds)
+                        logs.append(parse_json(message, _Notification).params["result"])
+                return None if any(log.get("removed") for log in logs) else parse_logs(logs)
+            if time.monotonic() >= self._retry_at:
                 self._subscribe()  # Then look at once: a record may have come meanwhile.
             else:
                 time.sleep(min(seconds, _POLL_SECONDS))
-        except (OSError, ValueError, WebSocketException):
+        except (OSError, AttributeError, KeyError, ValueError, RpcError, WebSocketException):
             self.close()
-        return True
+        return None
 
     def close(self) -> None:
         self._open.close()

@@ -2,20 +2,27 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.feed import Behind, Feed, Rewritten
+from fedtrail.chain.feed import Behind, Feed, Log, Rewritten
 from fedtrail.chain.rpc import Rpc
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.files import read_small, write_file
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Checkpoint, Kind, Record, Statement
+from fedtrail.protocol.records import (
+    MAX_STATEMENT_BYTES,
+    Checkpoint,
+    Entry,
+    Kind,
+    Record,
+    Statement,
+)
 from fedtrail.protocol.violations import Violation
 
 if TYPE_CHECKING:
@@ -23,7 +30,6 @@ if TYPE_CHECKING:
     from fedtrail.chain.sender import Sender
 
 _CONFIRMED_SECONDS = 1800.0
-_RING_SECONDS = 1.0  # A node may tell of a record a moment before it serves it.
 _QUIET_SECONDS = 10.0  # A subscription can die unnoticed.
 # An idle chain's clock stands still, so a trial against its last block would refuse these.
 _TIMED = (Kind.AREA_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.TIMEOUT)
@@ -43,7 +49,8 @@ class Chain:
         self._broken: Rewritten | None = None
         self._alarm: Alarm | None = None
         self._held: list[tuple[Key, Statement]] | None = None
-        self._rang_at = self._synced_at = float("-inf")
+        self._news: list[Log] = []
+        self._checked_at = float("-inf")  # When the contract itself last gave its head.
 
     @cached_property
     def sender(self) -> "Sender":
@@ -68,40 +75,55 @@ class Chain:
     def sync(self) -> Ledger:
         """Bring the ledger up to date. Raises `Rewritten` rather than follow a changed history."""
         with self._lock:
-            if self._broken:
-                raise self._broken
-            self._synced_at = float("-inf")
-            for entry in self._feed.read():
-                try:
-                    self.ledger.append(entry)
-                except Violation as violation:
-                    index = len(self.ledger.entries) - 1
-                    self._broken = Rewritten(f"record {index} breaks a rule, as {violation}")
-                    raise self._broken from None
-            for checkpoint in filter(None, (self._seen, self._trusted)):
-                if len(self.ledger.entries) < checkpoint.count:
-                    raise Behind(self.rpc.url)
-                if not self.ledger.extends(checkpoint):
-                    raise Rewritten(f"it no longer holds the history {checkpoint}")
-            if self._memory and self._seen != self.ledger.checkpoint:
-                write_file(self._memory, f"{self.ledger.checkpoint}\n".encode())
-                self._seen = self.ledger.checkpoint
-            self._synced_at = time.monotonic()
+            self._checked_at = float("-inf")
+            self._take(self._feed.read)
+            self._checked_at = time.monotonic()
         return self.ledger
 
     def wait(self, seconds: float = 1.0) -> None:
-        """Sleep until there may be a new record."""
+        """Sleep until there may be a new record. Only one thread may use a chain that waits."""
         from fedtrail.chain.alarm import Alarm
 
         self._alarm = self._alarm or Alarm(self.deployment)
-        if self._alarm.wait(seconds):
-            self._rang_at = time.monotonic()
+        if (logs := self._alarm.wait(seconds)) is None:
+            self._checked_at = float("-inf")
+        self._news += logs or []
 
-    def refresh(self) -> Ledger:
-        """`sync` after a `wait`, unless the node's subscription says that nothing is new."""
-        quiet = self._synced_at - self._rang_at > _RING_SECONDS and not self._feed.unconfirmed
-        recent = time.monotonic() - self._synced_at < _QUIET_SECONDS
-        return self.ledger if self._alarm and quiet and recent else self.sync()
+    def refresh(self, logs: Sequence[Log] = ()) -> Ledger:
+        """`sync`, with no request where the subscription and `logs` show all that is new."""
+        if self._alarm:
+            self.wait(0)
+        with self._lock:
+            news, self._news = [*self._news, *logs], []
+            if trusted := time.monotonic() - self._checked_at < _QUIET_SECONDS:
+                self._take(lambda: self._feed.follow(news))
+            whole = {log.head for log in news} <= set(self.ledger.heads[-len(news) - 64 :])
+        if trusted and whole and (self._alarm or logs) and not self._feed.unconfirmed:
+            return self.ledger
+        self.sync()
+        # A node may tell of a record a moment before it serves it.
+        if news and news[-1].head not in self.ledger.heads[-len(news) - 4096 :]:
+            self._checked_at = float("-inf")
+        return self.ledger
+
+    def _take(self, read: Callable[[], list[Entry]]) -> None:
+        if self._broken:
+            raise self._broken
+        for entry in read():
+            try:
+                self.ledger.append(entry)
+            except Violation as violation:
+                index = len(self.ledger.entries) - 1
+                self._broken = Rewritten(f"record {index} breaks a rule, as {violation}")
+                raise self._broken from None
+        for checkpoint in filter(None, (self._seen, self._trusted)):
+            if len(self.ledger.entries) < checkpoint.count:
+                raise Behind(self.rpc.url)
+            if not self.ledger.extends(checkpoint):
+                raise Rewritten(f"it no longer holds the history {checkpoint}")
+        if self._memory and self._seen != self.ledger.checkpoint:
+            write_file(self._memory, f"{self.ledger.checkpoint}\n".encode())
+            self._seen = self.ledger.checkpoint
 
     def send(self, key: Key, statement: Statement) -> Record:
         """Sign a statement, and return its record once the ledger holds it."""
@@ -112,19 +134,23 @@ class Chain:
                 f"{len(signed):,}. Shorten its text or settings."
             )
         try:
-            self.sender.submit(
+            receipt = self.sender.submit(
                 self.deployment.registry, key, statement.kind, signed, self._gas(statement)
             )
         except FedtrailError:
             # Its receipt may have been lost, or another process of this member sent the same.
+            self.sync()
             if record := self._find(signed, start):
                 return record
             raise
         give_up, pause = time.monotonic() + _CONFIRMED_SECONDS, 0.001
+        place = receipt["blockNumber"], bytes(receipt["transactionHash"])
+        self.refresh([Log.of(place[0], bytes(log["data"]), place[1]) for log in receipt["logs"]])
         while time.monotonic() < give_up:
             if record := self._find(signed, start):
                 return record
             time.sleep(pause := min(2 * pause, 1.0))
+            self.sync()
         raise TransientError("A transaction was mined, but not confirmed in time. Try again.")
 
     def post(self, key: Key, statement: Statement) -> None:
@@ -156,7 +182,7 @@ class Chain:
                 self.send(key, statement)  # It waits for the record, or says what is wrong.
 
     def _find(self, signed: bytes, start: int) -> Record | None:
-        entries = self.sync().entries
+        entries = self.ledger.entries
         found = (index for index in range(start, len(entries)) if entries[index].raw[8:] == signed)
         return self.ledger.records.get(next(found, -1))
 

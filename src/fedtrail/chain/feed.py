@@ -1,8 +1,8 @@
 """Reading a deployment's records from its logs, each once, checked against the running hash."""
 
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.rpc import Rpc, RpcError
@@ -39,6 +39,19 @@ class Behind(Rewritten, TransientError):
         )
 
 
+class Log(NamedTuple):
+    """One `Recorded` event."""
+
+    block: int
+    head: bytes
+    entry: Entry
+
+    @staticmethod
+    def of(block: int, data: bytes, transaction: bytes) -> "Log":
+        raw = data[96 : 96 + int.from_bytes(data[64:96])]  # head, offset, length, record
+        return Log(block, data[:32], Entry(raw, transaction))
+
+
 class Feed:
     """Follows one deployment."""
 
@@ -46,6 +59,7 @@ class Feed:
         self._rpc, self._deployment = rpc, deployment
         self._head = deployment.domain.id
         self._next_block = deployment.block
+        self._taken: set[bytes] = set()  # Heads that `follow` took, in the next block to read.
         self._span = _WIDEST
         self.unconfirmed = False  # Whether the last read left records to wait for.
 
@@ -65,6 +79,18 @@ class Feed:
                 break
         return entries
 
+    def follow(self, logs: Iterable[Log]) -> list[Entry]:
+        """The entries of those logs, from a subscription or a receipt, that come next."""
+        entries = []
+        for block, head, entry in () if self._deployment.confirmations else logs:
+            if fold(self._head, entry.raw) == head:
+                if block != self._next_block:
+                    self._next_block, self._taken = block, set()
+                self._taken.add(head)  # The block may hold more, so it is still to be read.
+                self._head = head
+                entries.append(entry)
+        return entries
+
     def _claimed_head(self) -> bytes:
         answer = self._rpc.call(
             "eth_call", {"to": self._deployment.registry, "data": _HEAD}, "latest"
@@ -81,6 +107,8 @@ class Feed:
         confirmed: list[Entry] = []
         cursor = self._head, self._next_block
         for block, emitted, entry in self._logs(latest):
+            if emitted in self._taken:
+                continue
             if (head := fold(head, entry.raw)) != emitted:
                 raise Rewritten("its records do not follow from the head last seen")
             if block <= latest - self._deployment.confirmations:
@@ -92,7 +120,7 @@ class Feed:
                 return confirmed
         raise Behind(self._rpc.url)
 
-    def _logs(self, latest: int) -> Iterator[tuple[int, bytes, Entry]]:
+    def _logs(self, latest: int) -> Iterator[Log]:
         start = self._next_block
         while start <= latest:
             end = min(latest, start + self._span - 1)
@@ -107,18 +135,18 @@ class Feed:
                     raise
                 self._span = (end - start + 1) // 2
                 continue
-            yield from _parse(logs)
+            yield from parse_logs(logs)
             start, self._span = end + 1, min(_WIDEST, self._span + self._span // 8 + 1)
 
 
-def _parse(logs: Any) -> list[tuple[int, bytes, Entry]]:
+def parse_logs(logs: Any) -> list[Log]:
+    """Logs as JSON-RPC gives them."""
     parsed = []
     try:
         for log in logs:
-            data = bytes.fromhex(log["data"][2:])  # head, offset, length, record
-            raw = data[96 : 96 + int.from_bytes(data[64:96])]
+            data = bytes.fromhex(log["data"][2:])
             transaction = int(log["transactionHash"], 16).to_bytes(32)
-            parsed.append((int(log["blockNumber"], 16), data[:32], Entry(raw, transaction)))
+            parsed.append(Log.of(int(log["blockNumber"], 16), data, transaction))
     except (KeyError, TypeError, ValueError, OverflowError):
         raise RpcError("eth_getLogs", "its answer is not a list of logs") from None
     return parsed

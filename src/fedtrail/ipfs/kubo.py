@@ -89,10 +89,7 @@ class Kubo:
 
     def keep(self, cid: bytes, size: int, patience: float = PATIENCE) -> None:
         """Make sure that this node holds and pins a file."""
-        if cid not in self._pinned:
-            with self._post("pin/ls", {"arg": cid_text(cid), "type": "recursive"}) as response:
-                if cid_text(cid).encode() in response.read() and response.is_success:
-                    return
+        if not self._is_pinned(cid):
             # Read first: pinning alone would fetch however much the CID links to.
             for _ in self.stream(cid, size, patience):
                 pass
@@ -104,8 +101,16 @@ class Kubo:
                 return parse_json(response.content, object)
             raise TransientError(f"Kubo at {self.url} refused {command}: {response.text[:300]}")
 
-    def _pin(self, cid: bytes, seconds: float) -> None:
+    def _is_pinned(self, cid: bytes) -> bool:
         if cid not in self._pinned:
+            with self._post("pin/ls", {"arg": cid_text(cid), "type": "recursive"}) as response:
+                if cid_text(cid).encode() in response.read() and response.is_success:
+                    self._pinned.add(cid)
+        return cid in self._pinned
+
+    def _pin(self, cid: bytes, seconds: float) -> None:
+        # Pinning what is pinned reads all of it again.
+        if not self._is_pinned(cid):
             with self._post("pin/add", {"arg": cid_text(cid)}, seconds) as response:
                 if cid_text(cid).encode() not in response.read() or response.is_error:
                     raise TransientError(f"Kubo did not pin {cid_text(cid)}: {response.text[:300]}")

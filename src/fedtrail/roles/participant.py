@@ -55,7 +55,7 @@ class Participant:
                 raise InputError("The terms weigh by samples, so train must return their number.")
             # The count is public, so it is given only where the terms use it.
             self._trained = statement, model, (samples or 0) * (policy.within_areas == "samples")
-            actor.chain.sync()  # Training takes long: the round or its readers may have changed.
+            actor.chain.refresh()  # Training takes long: the round or its readers may have changed.
         channel = task.fresh_channel(Purpose.UPDATES, area)
         current = statement.round == len(task.rounds) and task.phase is Phase.FUSING
         if not current or actor.chain.now() > task.deadline:

@@ -74,7 +74,7 @@ def _fuse(
         decision = rule(task, round_, area, base, lambda r: _open(actor, r, give_up), FETCH_THREADS)
     finally:
         actor.patience = PATIENCE
-    actor.chain.sync()  # A reader may have been revoked meanwhile.
+    actor.chain.refresh()  # A reader may have been revoked meanwhile.
     channel = task.fresh_channel(PURPOSES[kind])
     if task.round is not round_ or not channel:
         return True

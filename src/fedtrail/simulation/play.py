@@ -1,6 +1,7 @@
 """Playing a task to its end in this process, a role at a time."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -34,7 +35,7 @@ def play(cast: Cast, executor: Executor | None = None) -> None:
             acted += [advance(role, task) for role in cast.others]
             progress.report()
             if not any(acted):
-                chain.wait(0.25)
+                time.sleep(0.25)
                 chain.sync()
 
 

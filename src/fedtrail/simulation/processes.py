@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
@@ -21,6 +22,8 @@ from fedtrail.roles.actor import Actor
 from fedtrail.simulation.cast import Cast
 from fedtrail.simulation.consortium import Consortium
 from fedtrail.simulation.play import Progress
+
+_LOOK_SECONDS = 0.25
 
 
 def play_apart(consortium: Consortium, cast: Cast) -> None:
@@ -44,7 +47,7 @@ def play_apart(consortium: Consortium, cast: Cast) -> None:
                 child.stdin.write(pickle.dumps(sys.path) + cloudpickle.dumps(job))
                 child.stdin.flush()
         while not cast.task.ended:
-            chain.wait()
+            time.sleep(_LOOK_SECONDS)  # It only watches, so it leaves the cores to the roles.
             chain.sync()
             progress.report()
             for role, child in zip(roles, children, strict=True):
