@@ -271,7 +271,7 @@ def test_the_command_reads_the_chain_without_web3_or_torch(story, monkeypatch):
     command = [sys.executable, "-X", "importtime", "-m", "fedtrail", "lineage", "tuned", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "httpx" in imported and not imported & {"web3", "torch", "polars"}
+    assert "urllib3" in imported and not imported & {"web3", "torch", "polars"}
     answer = json.loads(done.stdout)
     assert answer["releases"] == ["tuned@1", "detector@1"]
     entries = story.cast.auditor.ledger.entries

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from fedtrail.web import http_client
+import httpx
 
 WIDEST_LOGS = 20  # blocks
 RECEIPT_BLOCKS = 8
@@ -20,7 +20,7 @@ class Hosted(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v3/secret-key"
         self.faults, self.calls = Counter(), Counter()
-        self.node, self.client = node, http_client(node.url)
+        self.node, self.client = node, httpx.Client(trust_env=False)
 
     def ask(self, method, *params):
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}

@@ -1,5 +1,6 @@
 """Following a chain that lags, is reorganised or is rewritten."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -121,3 +122,28 @@ def test_statements_sent_together_all_land_and_a_refused_one_says_why(consortium
         consortium.admit("m3", Role.PARTICIPANT)
         later = consortium.admit("later", Role.PARTICIPANT)
     assert later.member.id == 72
+
+
+def test_batch_whose_last_transaction_is_mined_first_is_not_sent_again(consortium):
+    actors = [consortium.admit(f"m{number}", Role.PARTICIPANT) for number in range(20)]
+    chain, late = consortium.chain, []
+    batch = chain.rpc.batch
+
+    def last_first(method, calls):
+        late.append(threading.Timer(0.3, batch, (method, calls[:-1])))
+        batch(method, calls[-1:])
+        late[0].start()
+        return set(range(len(calls)))
+
+    chain.rpc.batch = last_first
+    with chain.together():
+        for actor in actors:
+            actor.post(actor.statement(Kind.ANNOUNCE), "announced")
+    late[0].join()
+    assert [actor.member.announcements for actor in actors] == [1] * 20
+    assert (
+        chain.rpc.number(
+            "eth_getTransactionCount", "0x" + actors[0].key.public.address.hex(), "latest"
+        )
+        == 1
+    )

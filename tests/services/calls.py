@@ -2,12 +2,17 @@
 
 import time
 
+import httpx
 import psutil
 
-from fedtrail.services.processes import alive, post
+from fedtrail.services.processes import alive
 
 # Creation code of a contract that emits one empty log at every call.
 LOGGER = "0x635f5fa0005f526004601cf3"
+
+
+def post(url, **request):
+    return httpx.post(url, trust_env=False, verify=False, **request).raise_for_status()
 
 
 def rpc(node, method, *params):

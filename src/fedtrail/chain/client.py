@@ -26,6 +26,8 @@ from fedtrail.protocol.records import (
 from fedtrail.protocol.violations import Violation
 
 if TYPE_CHECKING:
+    from web3.types import TxReceipt
+
     from fedtrail.chain.alarm import Alarm
     from fedtrail.chain.sender import Sender
 
@@ -143,6 +145,9 @@ class Chain:
             if record := self._find(signed, start):
                 return record
             raise
+        return self._confirmed(signed, start, receipt)
+
+    def _confirmed(self, signed: bytes, start: int, receipt: "TxReceipt") -> Record:
         give_up, pause = time.monotonic() + _CONFIRMED_SECONDS, 0.001
         place = receipt["blockNumber"], bytes(receipt["transactionHash"])
         self.refresh([Log.of(place[0], bytes(log["data"]), place[1]) for log in receipt["logs"]])
@@ -168,18 +173,20 @@ class Chain:
             yield
         finally:
             self._held = None
-        signed = [statement.signed(self.ledger.domain, key) for key, statement in held]
-        start = len(self.ledger.entries)
-        if held:
-            batch = [
-                (k, s.kind, data, _SMALL_GAS) for (k, s), data in zip(held, signed, strict=True)
-            ]
-            self.sender.submit_all(self.deployment.registry, batch)
-            self.sync()
-        recorded = {entry.raw[8:] for entry in self.ledger.entries[start:]}
-        for (key, statement), data in zip(held, signed, strict=True):
-            if data not in recorded:
-                self.send(key, statement)  # It waits for the record, or says what is wrong.
+        start, domain = len(self.ledger.entries), self.ledger.domain
+        batch = [(key, s.kind, s.signed(domain, key), _SMALL_GAS) for key, s in held]
+        waits = self.sender.submit_all(self.deployment.registry, batch)
+        recorded: set[bytes] = set()
+        for (key, statement), (_, _, signed, _) in zip(held, batch, strict=True):
+            if signed not in recorded:
+                receipt = waits[signed]() if signed in waits else None
+                if receipt and receipt["status"]:
+                    self.sync()  # One read brings all that was mined with it.
+                    self._confirmed(signed, start, receipt)
+                else:
+                    self.send(key, statement)  # It succeeds now, or says what is wrong.
+                entries = self.ledger.entries
+                recorded.update(entry.raw[8:] for entry in entries[start + len(recorded) :])
 
     def _find(self, signed: bytes, start: int) -> Record | None:
         entries = self.ledger.entries

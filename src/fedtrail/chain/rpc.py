@@ -5,12 +5,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import httpx
 import msgspec
+from urllib3 import BaseHTTPResponse
+from urllib3.exceptions import HTTPError, NewConnectionError
 
 from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError, TransientError
-from fedtrail.web import host_of, http_client
+from fedtrail.web import Http, arriving, host_of
 
 _PAUSES = (0.002, 0.05, 0.2, 0.5, 1.0, 2.0)
 _TIMEOUT = 60.0
@@ -34,7 +35,7 @@ class Rpc:
     """One node. Every call that fedtrail makes is safe to repeat."""
 
     def __init__(self, url: str) -> None:
-        self.url, self._http = url, http_client(url, {"Content-Type": "application/json"})
+        self.url, self._http = url, Http(url)
 
     def close(self) -> None:
         self._http.close()
@@ -45,17 +46,17 @@ class Rpc:
         for pause in _PAUSES:
             try:
                 response, answer = self._post(body)
-            except httpx.ConnectError as error:
-                cause = str(error)
+            except NewConnectionError as error:
+                cause = str(error.__cause__)
                 break
-            except httpx.RequestError as error:
-                cause = str(error) or "no answer in time"
+            except HTTPError as error:
+                cause = type(error).__name__  # Its text could hold the path, and so an API key.
             else:
-                if response.status_code in (401, 403):
+                if response.status in (401, 403):
                     raise FedtrailError(f"{host_of(self.url)} refuses access. Check the API key.")
-                cause = f"HTTP {response.status_code}"
+                cause = f"HTTP {response.status}"
                 answer = answer if isinstance(answer, dict) else {}
-                if response.status_code == 429:
+                if response.status == 429:
                     pause = max(pause, _retry_after(response))
                 elif answer.get("error") is not None:
                     refusal = RpcError(method, answer["error"])
@@ -69,14 +70,15 @@ class Rpc:
             "If it is a local one, `fedtrail up` starts it."
         )
 
-    def batch(self, method: str, calls: Sequence[Sequence[Any]]) -> bool:
-        """Make several calls in one request, once. Returns whether the node took them all."""
+    def batch(self, method: str, calls: Sequence[Sequence[Any]]) -> set[int]:
+        """Make several calls in one request, once. Returns the positions of those that worked."""
         requests = [_request(method, params, number) for number, params in enumerate(calls)]
         try:
             _, answers = self._post(msgspec.json.encode(requests))
-        except httpx.RequestError:
-            return False
-        return isinstance(answers, list) and sum("result" in a for a in answers) == len(calls)
+        except HTTPError:
+            return set()
+        taken = [a.get("id") for a in answers if "result" in a] if isinstance(answers, list) else []
+        return {number for number in range(len(calls)) if number in taken}
 
     def number(self, method: str, *params: Any) -> int:
         """The result of a call that gives a quantity."""
@@ -86,10 +88,10 @@ class Rpc:
         except (TypeError, ValueError):
             raise RpcError(method, f"its answer {result!r} is not a number") from None
 
-    def _post(self, body: bytes) -> tuple[httpx.Response, _Answer | list[_Answer]]:
+    def _post(self, body: bytes) -> tuple[BaseHTTPResponse, _Answer | list[_Answer]]:
         content = bytearray()
-        with self._http.stream("POST", self.url, content=body, timeout=_TIMEOUT) as response:
-            for chunk in response.iter_bytes():
+        with self._http.request("POST", "", _TIMEOUT, body) as response:
+            for chunk in arriving(response):
                 content += chunk
                 if len(content) > _MAX_ANSWER_BYTES:
                     return response, {"error": "its answer is larger than 512 MiB"}
@@ -103,6 +105,6 @@ def _request(method: str, params: Sequence[Any], number: int = 1) -> dict[str, A
     return {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
 
 
-def _retry_after(response: httpx.Response) -> float:
+def _retry_after(response: BaseHTTPResponse) -> float:
     seconds = response.headers.get("Retry-After", "")
     return min(float(seconds), _MAX_RETRY_AFTER) if seconds.isdecimal() else 0.0

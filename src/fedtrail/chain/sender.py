@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -82,11 +82,14 @@ class Sender:
         contract = self._address(registry, contracts.FUNCTIONS[kind][0])
         return self.transact(key, contract, contracts.calldata(kind, signed), gas)
 
-    def submit_all(self, registry: str, statements: Sequence[tuple[Key, Kind, bytes, int]]) -> None:
+    def submit_all(
+        self, registry: str, statements: Sequence[tuple[Key, Kind, bytes, int]]
+    ) -> dict[bytes, Callable[[], TxReceipt | None]]:
         """Send signed statements in batches, so that they share blocks.
 
-        It promises nothing about any of them: the caller looks for their records.
+        Returns, for each that the node took, a function that waits for its receipt.
         """
+        waits: dict[bytes, Callable[[], TxReceipt | None]] = {}
         nonces = {
             key: self.rpc.number(
                 "eth_getTransactionCount", address_text(key.public.address), "pending"
@@ -94,17 +97,21 @@ class Sender:
             for key in {key for key, *_ in statements}
         }
         for start in range(0, len(statements), _BATCH):
-            price, raw = self._gas_price(), []
+            price, raw, sent = self._gas_price(), [], []
             for key, kind, signed, gas in statements[start : start + _BATCH]:
                 to = self._address(registry, contracts.FUNCTIONS[kind][0])
                 fields = {"to": to, "data": contracts.calldata(kind, signed), "nonce": nonces[key]}
-                last = _sign(
+                made = _sign(
                     key, fields | {"gas": gas, "chainId": self.chain_id} | self._fees(price)
                 )
-                raw.append([last.raw_transaction.to_0x_hex()])
+                raw.append([made.raw_transaction.to_0x_hex()])
+                account = address_text(key.public.address)
+                sent.append(
+                    (signed, partial(self._receipt, made.hash, account, nonces[key], price))
+                )
                 nonces[key] += 1
-            if self.rpc.batch("eth_sendRawTransaction", raw):
-                self._receipt(last.hash, address_text(key.public.address), nonces[key] - 1, price)
+            waits |= (sent[number] for number in self.rpc.batch("eth_sendRawTransaction", raw))
+        return waits
 
     def transact(self, key: Key, to: str | None, data: bytes, gas: int | None = None) -> TxReceipt:
         """Send a transaction and wait for it. Raises the contract's violation if it is refused.

@@ -5,15 +5,17 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, cast
+from urllib.parse import urlencode
 
-import httpx
+from urllib3 import BaseHTTPResponse
+from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError
 
 from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError, TransientError, Unavailable
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.unixfs import ADD_OPTIONS, Hashed
 from fedtrail.streams import Chunk
-from fedtrail.web import http_client
+from fedtrail.web import Http, arriving
 
 PATIENCE = 30.0  # Seconds without a byte, after which content counts as unavailable.
 _SLOWEST_BYTES_PER_SECOND = 250_000
@@ -27,7 +29,7 @@ class Kubo:
     def __init__(self, url: str, token: str | None = None) -> None:
         self.url = url
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._http = http_client(url, headers)
+        self._http = Http(url, headers)
         self._pinned: set[bytes] = set()
 
     def close(self) -> None:
@@ -42,19 +44,17 @@ class Kubo:
                 f'--{boundary}\r\nContent-Disposition: form-data; name="file"\r\n'
                 "Content-Type: application/octet-stream\r\n\r\n"
             ).encode()
-            yield from hashed
+            try:
+                yield from hashed
+            except OSError as error:  # It would be taken for the connection's.
+                raise FedtrailError(f"{error.filename} cannot be read: {error.strerror}.") from None
             yield f"\r\n--{boundary}--\r\n".encode()
 
-        with self._post(
-            "add",
-            ADD_OPTIONS | {"pin": "true", "quieter": "true"},
-            _ADD_SECONDS,
-            content=cast(Iterator[bytes], body()),
-            headers={"Content-Type": f"multipart/form-data; boundary={boundary}"},
-        ) as response:
-            answer = response.read().decode(errors="replace")
+        query = ADD_OPTIONS | {"pin": "true", "quieter": "true"}
+        form = cast(Iterator[bytes], body()), f"multipart/form-data; boundary={boundary}"
+        done, answer = self._ask("add", query, _ADD_SECONDS, *form)
         # Kubo names the root only after it has pinned it; a failure shows as its absence.
-        if response.is_error or cid_text(hashed.cid) not in answer:
+        if not done or cid_text(hashed.cid) not in answer:
             raise TransientError(f"Kubo at {self.url} did not store the file: {answer[:300]}")
         self._pinned.add(hashed.cid)
         return hashed.cid, hashed.size
@@ -68,21 +68,26 @@ class Kubo:
         limit = patience + size / _SLOWEST_BYTES_PER_SECOND
         give_up, name = time.monotonic() + limit, cid_text(cid)
 
-        def arriving(response: httpx.Response) -> Iterator[bytes]:
-            for chunk in response.iter_raw() if response.is_success else ():
-                if response.num_bytes_downloaded > size:
-                    raise Unavailable(f"more bytes are served for {name} than its record says")
-                if time.monotonic() > give_up:
-                    raise Unavailable(f"{name} arrives too slowly")
-                yield chunk
+        def limited(response: BaseHTTPResponse) -> Iterator[bytes]:
+            if response.status != 200:
+                raise Unavailable(f"no IPFS node serves {name}")
+            received = 0
+            try:
+                for chunk in arriving(response):
+                    if (received := received + len(chunk)) > size:
+                        raise Unavailable(f"more bytes are served for {name} than its record says")
+                    if time.monotonic() > give_up:
+                        raise Unavailable(f"{name} arrives too slowly")
+                    yield chunk
+            except ProtocolError:
+                # The gateway breaks off at a block that it cannot get, and so does a dying node.
+                self.call("version")
 
         try:
             with self._get(name, size, patience) as response:
-                yield from (hashed := Hashed(arriving(response)))
+                yield from (hashed := Hashed(limited(response)))
         except _Stalled:
             raise Unavailable(f"no IPFS node served {name} within {patience:.0f} s") from None
-        if response.is_error:
-            raise Unavailable(f"no IPFS node serves {name}")
         if (hashed.cid, hashed.size) != (cid, size):
             raise Unavailable(f"the bytes served for {name} do not match it")
         self._pin(cid, limit)
@@ -96,31 +101,37 @@ class Kubo:
 
     def call(self, command: str, **arguments: str) -> Any:
         """Any other command that answers with one JSON value."""
-        with self._post(command, arguments) as response:
-            if response.read() and response.is_success:
-                return parse_json(response.content, object)
-            raise TransientError(f"Kubo at {self.url} refused {command}: {response.text[:300]}")
+        done, answer = self._ask(command, arguments)
+        if not (done and answer):
+            raise TransientError(f"Kubo at {self.url} refused {command}: {answer[:300]}")
+        return parse_json(answer, object)
 
     def _is_pinned(self, cid: bytes) -> bool:
         if cid not in self._pinned:
-            with self._post("pin/ls", {"arg": cid_text(cid), "type": "recursive"}) as response:
-                if cid_text(cid).encode() in response.read() and response.is_success:
-                    self._pinned.add(cid)
+            done, answer = self._ask("pin/ls", {"arg": cid_text(cid), "type": "recursive"})
+            if done and cid_text(cid) in answer:
+                self._pinned.add(cid)
         return cid in self._pinned
 
     def _pin(self, cid: bytes, seconds: float) -> None:
-        # Pinning what is pinned reads all of it again.
-        if not self._is_pinned(cid):
-            with self._post("pin/add", {"arg": cid_text(cid)}, seconds) as response:
-                if cid_text(cid).encode() not in response.read() or response.is_error:
-                    raise TransientError(f"Kubo did not pin {cid_text(cid)}: {response.text[:300]}")
+        if not self._is_pinned(cid):  # Pinning what is pinned reads all of it again.
+            done, answer = self._ask("pin/add", {"arg": cid_text(cid)}, seconds)
+            if not done or cid_text(cid) not in answer:
+                raise TransientError(f"Kubo did not pin {cid_text(cid)}: {answer[:300]}")
             self._pinned.add(cid)
 
+    def _ask(
+        self, command: str, query: dict[str, str], seconds: float = PATIENCE, *body: Any
+    ) -> tuple[bool, str]:
+        """Whether a command succeeded, and its answer."""
+        with self._post(command, query, seconds, *body) as response:
+            return response.status == 200, response.read().decode(errors="replace")
+
     @contextmanager
-    def _get(self, name: str, size: int, patience: float) -> Iterator[httpx.Response]:
+    def _get(self, name: str, size: int, patience: float) -> Iterator[BaseHTTPResponse]:
         if size > _CAT_BYTES:
             with self._request("GET", f"ipfs/{name}", patience) as response:
-                if not response.is_client_error:  # Else this node has no gateway at this port.
+                if not 400 <= response.status < 500:  # Else this node has no gateway at this port.
                     yield response
                     return
         with self._post("cat", {"arg": name, "length": str(size + 1)}, patience) as response:
@@ -128,26 +139,26 @@ class Kubo:
 
     @contextmanager
     def _post(
-        self, command: str, query: dict[str, str], seconds: float = PATIENCE, **request: Any
-    ) -> Iterator[httpx.Response]:
-        with self._request("POST", f"api/v0/{command}", seconds, params=query, **request) as reply:
-            if reply.status_code in (401, 403):
+        self, command: str, query: dict[str, str], seconds: float, *body: Any
+    ) -> Iterator[BaseHTTPResponse]:
+        with self._request("POST", f"api/v0/{command}?{urlencode(query)}", seconds, *body) as reply:
+            if reply.status in (401, 403):
                 raise FedtrailError(f"Kubo at {self.url} refused this token for its RPC.")
             yield reply
 
     @contextmanager
     def _request(
-        self, method: str, path: str, seconds: float, **request: Any
-    ) -> Iterator[httpx.Response]:
-        url = f"{self.url.rstrip('/')}/{path}"
+        self, method: str, path: str, seconds: float, *body: Any
+    ) -> Iterator[BaseHTTPResponse]:
         try:
-            with self._http.stream(method, url, timeout=seconds, **request) as reply:
+            with self._http.request(method, path, seconds, *body) as reply:
                 yield reply
-        except httpx.ReadTimeout:
+        except ReadTimeoutError:
             raise _Stalled(f"Kubo at {self.url} did not answer in {seconds:.0f} s.") from None
-        except httpx.TransportError as error:
+        except HTTPError as error:
             raise TransientError(
-                f"Kubo at {self.url} does not answer ({error}). `fedtrail up` starts a local one."
+                f"Kubo at {self.url} does not answer ({error.__cause__ or error}). "
+                "`fedtrail up` starts a local one."
             ) from None
 
 

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import httpx
-
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.services import programs
 from fedtrail.services.processes import (
@@ -114,8 +112,8 @@ def answers(node: ChainNode) -> bool:
     """Whether the chain answers JSON-RPC."""
     request = {"jsonrpc": "2.0", "id": 1, "method": "eth_blockNumber", "params": []}
     try:
-        post(node.url, json=request)
-    except httpx.HTTPError:
+        post(node.url, "", json.dumps(request).encode())
+    except ConnectionError:
         return False
     return True
 

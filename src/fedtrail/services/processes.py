@@ -3,30 +3,29 @@
 import logging
 import os
 import re
-import ssl
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import filelock
-import httpx
 import psutil
+from urllib3.exceptions import HTTPError
 
+from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError
+from fedtrail.web import Http
 
 LOOPBACK = "127.0.0.1"
 LOG_NAME = "service.log"
 START_LIMIT_S = 120
 STOP_LIMIT_S = 30
 CALL_LIMIT_S = 3
-# The services speak plain HTTP, and loading the CA store would cost more than the call.
-_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -105,10 +104,20 @@ def alive(process: psutil.Process) -> bool:
         return False
 
 
-def post(url: str, **request: Any) -> httpx.Response:
-    """Call a service on this machine, past any proxy, and raise unless it succeeds in time."""
-    with httpx.Client(timeout=CALL_LIMIT_S, trust_env=False, verify=_NO_AUTHORITIES) as client:
-        return client.post(url, **request).raise_for_status()
+def post(
+    url: str, path: str, body: bytes = b"", token: str = "", seconds: float = CALL_LIMIT_S
+) -> Any:
+    """A service's JSON answer. Raises ConnectionError unless it succeeds in time."""
+    try:
+        with (
+            closing(Http(url, {"Authorization": f"Bearer {token}"} if token else {})) as http,
+            http.request("POST", path, seconds, body) as response,
+        ):
+            if response.status == 200:
+                return parse_json(response.read(), object)
+            raise ConnectionError(f"HTTP {response.status}")
+    except (HTTPError, ValueError) as error:
+        raise ConnectionError(type(error).__name__) from None
 
 
 def listening_port(process: psutil.Process) -> int | None:

@@ -6,8 +6,7 @@ import secrets
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-
-import httpx
+from urllib.parse import urlencode
 
 from fedtrail.errors import InputError, TransientError
 from fedtrail.services.kubo import KuboNode
@@ -127,16 +126,12 @@ def _parse_peer(address: str) -> str:
 
 
 def _call(node: KuboNode, command: str, *arguments: str) -> Any:
+    # A dial or a probe is given up soon. The rest only fails if the node does.
+    seconds = CALL_LIMIT_S if command in ("swarm/connect", "version") else _BUSY_LIMIT_S
+    path = f"api/v0/{command}?{urlencode({'arg': arguments}, doseq=True)}"
     try:
-        return post(
-            f"{node.url}/api/v0/{command}",
-            params={"arg": arguments},
-            # A dial or a probe is given up soon. The rest only fails if the node does.
-            timeout=CALL_LIMIT_S if command in ("swarm/connect", "version") else _BUSY_LIMIT_S,
-            headers={"Authorization": f"Bearer {node.token}"},
-        ).json()
-    except (httpx.HTTPError, ValueError) as error:
+        return post(node.url, path, token=node.token, seconds=seconds)
+    except ConnectionError as error:
         raise TransientError(
-            f"Kubo at {node.url} did not answer `{command}` ({type(error).__name__}). "
-            "Start it with `fedtrail up`."
+            f"Kubo at {node.url} did not answer `{command}` ({error}). Start it with `fedtrail up`."
         ) from None
