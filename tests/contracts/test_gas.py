@@ -1,11 +1,15 @@
+from dataclasses import replace
 from pathlib import Path
+
+import pytest
 
 from fedtrail.chain import contracts
 from fedtrail.chain.compiler import compile_contracts
+from fedtrail.errors import InputError
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import Kind
 from fedtrail.protocol.terms import Area
-from tests.contracts.world import ANN, NORTH, World
+from tests.contracts.world import ANN, NORTH, TERMS, World
 
 UPDATE_GAS = 65_300
 ZERO_BYTE_SLACK = 120  # A hash or a signature with a zero byte is 12 gas cheaper.
@@ -23,3 +27,13 @@ def test_update_gas_matches_its_snapshot_whatever_the_members_and_rounds(anvil):
 
 def test_shipped_contracts_are_the_compiled_sources():
     assert compile_contracts(Path(__file__).parents[2] / "contracts") == contracts.compiled()
+
+
+def test_task_too_large_for_one_transaction_is_refused_clearly(anvil):
+    world = World(anvil.url)
+    areas = tuple(Area(NORTH, tuple(range(16 * area, 16 * area + 16))) for area in range(250))
+    opening = world.opening(replace(TERMS, areas=areas))
+    with pytest.raises(InputError, match="fewer areas or participants"):
+        world.chain.sender.submit(
+            world.chain.deployment.registry, world.payer, opening.kind, world.sign(opening), None
+        )

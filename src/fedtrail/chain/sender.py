@@ -18,13 +18,17 @@ from web3.types import RPCEndpoint, RPCResponse, TxReceipt
 
 from fedtrail.chain import contracts
 from fedtrail.chain.rpc import Rpc, RpcError
-from fedtrail.errors import FedtrailError, TransientError
+from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.records import Kind
 from fedtrail.services.processes import locked
 
 MAX_GAS = 1 << 24  # EIP-7825's cap on one transaction.
+_TOO_MUCH_GAS = (
+    f"This needs more than the {MAX_GAS:,} gas that one transaction may use. "
+    "Split the task, so that it has fewer areas or participants."
+)
 _MINED_SECONDS = 180.0
 _PRICE_SECONDS = 5.0
 _NONCE_TRIES = 5
@@ -127,10 +131,14 @@ class Sender:
                 gas = MAX_GAS
             elif gas is None:
                 # The margin covers a record in between that makes this one start a round.
-                gas = self.rpc.number("eth_estimateGas", call) * 9 // 8 + 100_000
+                gas = (needed := self.rpc.number("eth_estimateGas", call)) * 9 // 8 + 100_000
+                if needed > MAX_GAS:
+                    raise InputError(_TOO_MUCH_GAS)
             receipt = self._send(key, call, min(gas, MAX_GAS))
             if not receipt["status"]:
                 self.rpc.call("eth_call", call, "latest")  # A receipt holds no reason.
+                if receipt["gasUsed"] > MAX_GAS * 15 // 16:
+                    raise InputError(_TOO_MUCH_GAS)
                 raise TransientError("A transaction failed, but would succeed now. Try again.")
         except RpcError as error:
             if violation := contracts.violation_in(error):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -109,8 +110,10 @@ class Actor:
         return self.store(statement, envelope, channel.index)
 
     def seal_tensors(self, statement: Statement, content: Tensors, channel: Record) -> Statement:
-        statement = replace(statement, digest=tensors.digest(content))
-        return self.seal(statement, tensors.pieces(content), channel)
+        with ThreadPoolExecutor(1) as aside:  # Hashing overlaps the transfer.
+            digest = aside.submit(tensors.digest, content)
+            statement = self.seal(statement, tensors.pieces(content), channel)
+        return replace(statement, digest=digest.result())
 
     def share_key(
         self, statement: Statement, key: X25519PrivateKey, readers: Iterable[int], purpose: int = 0

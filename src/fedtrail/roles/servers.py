@@ -37,8 +37,10 @@ class AreaServer:
             return True
         if task.phase is not Phase.FUSING or area in task.round.area_models:
             return False
-        closed = task.list_is_closed(area, self.actor.chain.now())
-        return closed and _fuse(self.actor, task, area, task.settles_at(area), decide)
+        if not task.list_is_closed(area, self.actor.chain.now()):
+            self.actor.base(task)  # Read while the participants train, not after.
+            return False
+        return _fuse(self.actor, task, area, task.settles_at(area), decide)
 
 
 @dataclass
