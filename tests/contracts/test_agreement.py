@@ -11,8 +11,11 @@ from fedtrail.protocol.eip712 import word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import Kind, Statement
+from fedtrail.protocol.tasks import Phase as TaskPhase
+from fedtrail.protocol.terms import Area, Policy
 from fedtrail.services.chain import throwaway_chain
-from tests.contracts.world import ANN, BOB, CID, STEP, TERMS, World
+from tests.audit.readers import read_everything
+from tests.contracts.world import ANN, BOB, CID, CY, HUB, NORTH, SOUTH, STEP, TERMS, World
 
 members = st.integers(1, 9)
 changes = st.one_of(
@@ -27,6 +30,57 @@ changes = st.one_of(
     st.fixed_dictionaries({"cid": st.sampled_from([b"", CID, CID[:20]])}),
     st.fixed_dictionaries({"details": st.binary(max_size=60)}),
 )
+# Few members, so that they repeat within an area and across areas. 0 and 12 were never admitted.
+participants = st.lists(
+    st.sampled_from([ANN, BOB, CY] * 4 + [NORTH, 0, 12]), min_size=1, max_size=3
+)
+areas = st.builds(Area, st.sampled_from([NORTH, SOUTH] * 4 + [ANN, 12]), participants.map(tuple))
+indexes = st.lists(st.integers(-1, 40), max_size=2).map(tuple)
+any_terms = st.builds(
+    replace,
+    st.just(TERMS),
+    global_server=st.sampled_from([HUB] * 8 + [ANN, 0]),
+    areas=st.lists(areas, min_size=1, max_size=3).map(tuple),
+    rounds=st.integers(1, 2),
+    theta=st.sampled_from([None, 0, -(2**127)]),
+    clustering=st.booleans(),
+    policy=st.builds(Policy, auditors=indexes, parents=indexes, area_names=st.tuples(st.text())),
+)
+
+
+def start_without_the_absent(world, terms):
+    """Open a task, and reach round 1 although some places can never be taken."""
+    world.send(world.opening(terms))
+    world.send(world.until(Kind.FIRST_MODEL))
+    if world.task.phase is TaskPhase.JOINING:
+        world.wait(STEP + 37)
+        world.send(world.timeout())
+
+
+def test_a_participant_in_two_areas_stops_no_reader():
+    with throwaway_chain() as node:
+        world = World(node.url)
+        twice = replace(TERMS, areas=(Area(NORTH, (ANN,)), Area(SOUTH, (ANN, BOB))))
+        start_without_the_absent(world, twice)
+        for statement in world.update(ANN), world.update(BOB):
+            world.send(statement)
+        world.send(world.fusion(1))  # The contract does not wait for ANN in the south.
+        assert len(world.chain.sync().records) == len(world.ledger.entries)
+        world.chain.close()
+
+
+def test_an_update_after_its_area_model_stops_no_reader():
+    with throwaway_chain("ganache") as node:  # Its clock can be set back.
+        world = World(node.url)
+        world.start()
+        world.send(world.update(ANN))
+        world.wait(STEP + 37)
+        world.send(world.fusion(0))
+        world.chain.rpc.call("evm_setTime", 1000 * (world.now - STEP))
+        world.send(world.update(BOB))
+        read_everything(world.chain.sync())
+        assert [r.author for r in world.task.inputs_of(world.task.round, 0)] == [ANN]
+        world.chain.close()
 
 
 def test_contracts_and_ledger_agree_on_random_actions():
@@ -50,6 +104,18 @@ def test_contracts_and_ledger_agree_on_random_actions():
                 if self.attempt(self.world.owed()):
                     break
             self.attempt(replace(self.world.owed(), **change))
+
+        @rule(terms=any_terms, pick=st.randoms(use_true_random=False))
+        def play_other_terms(self, terms, pick):
+            w = self.world
+            start_without_the_absent(w, terms)
+            outcomes["flawed terms"] += bool(w.task.flaw)
+            for _ in range(2):
+                for member in pick.sample(list(w.task.seats), len(w.task.seats)):
+                    self.attempt(w.update(member))
+                for statement in map(w.fusion, [*range(len(terms.areas)), None]):
+                    self.attempt(statement)
+                self.attempt(w.review())
 
         @rule(pick=st.randoms(use_true_random=False), member=members, change=changes)
         def act_out_of_turn(self, pick, member, change):
@@ -91,6 +157,7 @@ def test_contracts_and_ledger_agree_on_random_actions():
 
         def teardown(self):
             assert len(self.world.chain.sync().records) == len(self.world.ledger.records)
+            read_everything(self.world.chain.ledger)
             self.world.chain.close()
 
     with throwaway_chain() as node:
@@ -101,5 +168,6 @@ def test_contracts_and_ledger_agree_on_random_actions():
             suppress_health_check=list(HealthCheck),
         )
         run_state_machine_as_test(Machine, settings=quick)
+    assert outcomes.pop("flawed terms") >= 10
     assert sum(isinstance(outcome, Kind) for outcome in outcomes) >= 12, outcomes
     assert sum(isinstance(outcome, str) for outcome in outcomes) >= 12, outcomes

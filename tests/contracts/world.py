@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import replace
+from unittest import mock
 
 import msgspec
 
@@ -29,6 +30,12 @@ TERMS = Terms(
     rounds=2,
     deadlines=Deadlines(*[STEP] * 5),
 )
+
+
+def unchecked(terms):
+    """Terms as a modified client would encode them, flawed or not."""
+    with mock.patch.object(Terms, "flaw", return_value=None):
+        return terms.encode()
 
 
 class World:
@@ -98,7 +105,7 @@ class World:
 
     def opening(self, terms=TERMS):
         number = len(self.ledger.tasks) + 1
-        fields = {"task": number, "digest": keccak(b"%d" % number), "details": terms.encode()}
+        fields = {"task": number, "digest": keccak(b"%d" % number), "details": unchecked(terms)}
         return Statement(kind=Kind.OPEN, author=ISSUER, **fields)
 
     def joining(self, position):
@@ -145,7 +152,7 @@ class World:
                 Kind.AREA_MODEL, task.terms.areas[area].server, area=area, **fields
             )
         kind = Kind.CLUSTERING if task.clustering_round else Kind.GLOBAL_MODEL
-        return self.in_round(kind, HUB, **fields)
+        return self.in_round(kind, task.terms.global_server, **fields)
 
     def review(self, score=None, kind=Kind.SIGN_OFF):
         result = self.task.rounds and self.task.round.result
@@ -179,12 +186,12 @@ class World:
         """What an honest member would send next."""
         if not self.ledger.tasks or self.task.ended:
             return self.opening()
-        task, active = self.task, lambda member: not self.ledger.members.is_revoked(member)
+        task = self.task
         if self.now > task.times_out_at():
             return self.timeout()
         if task.phase is Phase.SIGNING_OFF:
             return self.review()
-        absent = [p for p, m in enumerate(task.terms.roster) if p not in task.joined and active(m)]
+        absent = [p for p in range(len(task.terms.roster)) if self._can_join(p)]
         if absent or task.phase is Phase.JOINING:
             return self.joining(absent[0]) if absent else self.first_model()
         for area in range(len(task.terms.areas)):
@@ -193,6 +200,14 @@ class World:
             if not task.is_settled(area, self.now):
                 return self.fusion(area)
         return self.fusion()
+
+    def _can_join(self, position):
+        task, members = self.task, self.ledger.members
+        member, seat = task.terms.roster[position], position >= task.terms.starts[0]
+        role = Role.PARTICIPANT if seat else Role.AREA_SERVER if position else Role.GLOBAL_SERVER
+        known = member in members.by_id and role in members.by_id[member].roles
+        free = position not in task.joined and not (seat and member in task.seats)
+        return known and free and not members.is_revoked(member)
 
     def until(self, kind):
         """Play honestly up to the next statement of this kind, and return it unsent."""

@@ -51,6 +51,16 @@ class Kind(IntEnum):
     def label(self) -> str:
         return self.name.lower().replace("_", " ")
 
+    @property
+    def has_task(self) -> bool:
+        """Whether the contracts check the statement's task. Elsewhere it is any number."""
+        return Kind.OPEN <= self <= Kind.CLUSTERING
+
+    @property
+    def has_round(self) -> bool:
+        """Whether the contracts check the statement's round. Elsewhere it is any number."""
+        return Kind.FIRST_MODEL <= self <= Kind.CLUSTERING and self is not Kind.CANCEL
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Statement:

@@ -134,7 +134,10 @@ class Task:
     def inputs_of(self, round_: Round, area: int | None) -> list[Record]:
         """An area server's inputs, or the global server's, in the order of the terms."""
         if area is not None:
-            listed = round_.inputs[area].values()
+            listed = list(round_.inputs[area].values())
+            if model := round_.area_models.get(area):
+                # A chain whose clock steps back can take an update after its area's model.
+                listed = [record for record in listed if record.index < model.index]
             return sorted(listed, key=lambda record: self.terms.positions[record.author][-1])
         if round_.clustering:
             return [r for a in range(len(round_.inputs)) for r in self.inputs_of(round_, a)]
@@ -142,9 +145,13 @@ class Task:
 
     def missing(self, area: int) -> list[int]:
         """The participants that could still submit in this round."""
-        listed = self.round.inputs[area]
-        everyone = self.terms.areas[area].participants
-        return [m for m in everyone if m not in listed and not self.members.is_revoked(m)]
+        # Flawed terms can list a member in two areas. Its one update then counts for both.
+        return [
+            member
+            for member in self.terms.areas[area].participants
+            if member not in self.round.inputs[self.seats.get(member, area)]
+            and not self.members.is_revoked(member)
+        ]
 
     def list_closes_at(self, area: int) -> int:
         listed = self.round.inputs[area]

@@ -46,7 +46,8 @@ def materials_of(lineage: Lineage, file: Path | None = None) -> list[Material]:
     for index in lineage.weights:
         record, sources = steps[index].record, list(steps[index].parents)
         if index in named or record.kind is Kind.FIRST_MODEL:
-            if record.round and (first := ledger.tasks[record.task].first_model):
+            in_round = record.kind in (Kind.GLOBAL_MODEL, Kind.CLUSTERING)
+            if in_round and (first := ledger.tasks[record.task].first_model):
                 sources = [first.index]
             digests = _digests(lineage, record, file if record == lineage.model else None)
             uri = f"ipfs://{cid_text(record.cid)}"

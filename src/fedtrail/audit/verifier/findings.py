@@ -31,8 +31,8 @@ class Finding:
             rule,
             message,
             ledger.members.name(record.author),
-            record.round or None,
-            record.task or None,
+            (record.round or None) if record.kind.has_round else None,
+            record.task if record.kind.has_task else None,
             record.index,
             address_text(key.address) if key else None,
         )
