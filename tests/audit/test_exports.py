@@ -60,6 +60,10 @@ def valid_statement(content):
     definition, details = provenance.build_definition, provenance.run_details
     for descriptor in (*definition.resolved_dependencies, *details.byproducts):
         ResourceDescriptor.copy_from_pb(descriptor).validate()
+        # The specification asks for this, and the library does not check it.
+        assert descriptor.uri or descriptor.digest or descriptor.content
+    for byproduct in details.byproducts:
+        assert json.loads(byproduct.content) == json_format.MessageToDict(byproduct.annotations)
     return provenance
 
 

@@ -56,10 +56,7 @@ def statement(lineage: Lineage, materials: Sequence[Material]) -> dict[str, Any]
                 },
                 "metadata": {"invocationId": f"record:{model.record.index}"}
                 | {name: time for name, time in times.items() if time},
-                "byproducts": [
-                    {"name": "audit", "annotations": outcome},
-                    {"name": "contributions", "annotations": members},
-                ],
+                "byproducts": [_byproduct("audit", outcome), _byproduct("contributions", members)],
             },
         },
     }
@@ -108,6 +105,12 @@ def _descriptor(ledger: Ledger, material: Material) -> dict[str, Any]:
         "digest": material.digests,
         "annotations": material.facts | {"stored": material.uri},
     }
+
+
+def _byproduct(name: str, facts: dict[str, Any]) -> dict[str, Any]:
+    """in-toto requires a descriptor to have a `uri`, a `digest` or its `content`."""
+    content = base64.b64encode(json.dumps(facts, separators=(",", ":")).encode()).decode()
+    return {"name": name, "mediaType": "application/json", "content": content, "annotations": facts}
 
 
 def _terms(ledger: Ledger, task: Task) -> dict[str, Any]:
