@@ -31,8 +31,9 @@ def read(tmp_path_factory):
         members.by_id[number] = members.by_name[name.encode()] = Member(number, name, Role(31), [])
     path = tmp_path_factory.mktemp("terms") / "terms.toml"
 
-    def read(top, encoding="utf-8"):
-        path.write_text(f'global_server = "bo"\n{top}\n{AREAS}', encoding)
+    def read(top, encoding="utf-8", auditors="auditors = []"):
+        auditors = "" if "auditors" in top else auditors
+        path.write_text(f'global_server = "bo"\n{top}\n{auditors}\n{AREAS}', encoding)
         return read_terms(path, members)
 
     return read
@@ -44,6 +45,12 @@ def test_the_target_comes_first_and_members_are_found_by_name_or_id(read):
     assert terms.policy.area_names == ("Süd", "north")
     assert (terms.theta, terms.policy.bound, terms.policy.delta) == (900_000_000, None, 1.0)
     assert terms.deadlines == Deadlines(update=5)
+
+
+def test_a_task_goes_without_auditors_only_if_its_issuer_says_so(read):
+    assert read("").policy.auditors == ()
+    with pytest.raises(InputError, match=r"can never be audited.*auditors = \[\]"):
+        read("", auditors="")
 
 
 def test_a_setting_may_share_its_name_with_a_term_that_is_given(read):

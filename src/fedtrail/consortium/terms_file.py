@@ -25,7 +25,7 @@ class _Area(msgspec.Struct, forbid_unknown_fields=True):
 class _Frame(msgspec.Struct, kw_only=True):
     global_server: _Member
     areas: dict[str, _Area]
-    auditors: list[_Member] = []
+    auditors: list[_Member]
     target: str | None = None
     rounds: int = 10
     theta: float | None = None
@@ -41,6 +41,11 @@ def read_terms(path: Path, members: Members) -> Terms:
         open_ = [name for name in Policy.__struct_fields__ if name not in _DERIVED]
         _require_known(given, known := [*_Frame.__struct_fields__, *open_])
         _require_no_strays(given, known)
+        if "auditors" not in given:
+            raise ValueError(
+                "it names no auditors, and without one the task can never be audited. Above the "
+                'first [table], write auditors = ["NAME"] or, to go without, auditors = []'
+            )
         frame = msgspec.convert(given, _Frame)
         _require_known(frame.deadlines, list(asdict(Deadlines())))
         if frame.target is not None:
