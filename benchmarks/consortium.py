@@ -48,11 +48,11 @@ def _walk(bench, history):
     roles = "--role", "participant", "--role", "issuer"
     yield step("key new")
     yield step("member request", "newcomer", *roles, "--join", deployment, "--out", request)
-    yield step("member admit", request, env=operator)
+    yield step("member admit", request, "--yes", env=operator)
     yield step("member list")
     (terms := folder / "terms.toml").write_text(_TERMS)
     yield step("task open", terms, *_CODE)
-    yield step("task join", 2)
+    yield step("task join", 2, "--yes")
     key = load_key(Home(Path(env["FEDTRAIL_HOME"])).key_files()[0], lambda: PASSWORD)
     yield _with_servers(history, key, lambda: step("run participant", *_CODE, "--task", 2))
     yield step("task status")
@@ -71,8 +71,8 @@ def _walk(bench, history):
     bundle, evidence = history.evidence / "run.car", evidence_options(history.evidence)
     yield step("explore", bundle, *evidence, "--out", folder / "explorer.html")
     yield step("recall", "model", "--reason", "It was only a benchmark.")
-    yield step("key rotate")
-    yield step("member revoke", "newcomer", env=operator)
+    yield step("key rotate", "--yes")
+    yield step("member revoke", "newcomer", "--yes", env=operator)
 
 
 def _with_servers(history, key, participate):

@@ -92,11 +92,12 @@ class Homes:
     def __getitem__(self, name):
         return Home(self.folder / name)
 
-    def start(self, name, *arguments, largest_file=None):
-        """Start `fedtrail ARGUMENTS` in this member's home."""
+    def start(self, name, *arguments, largest_file=None, piped=""):
+        """Start `fedtrail ARGUMENTS` in this member's home, with `piped` as its input."""
         log = self.folder / "logs" / f"{len(self.commands)}-{name}-{arguments[0]}.log"
         for path in (log, log.with_suffix(".out")):
             path.touch()
+        log.with_suffix(".in").write_text(piped)
         own = {"FEDTRAIL_HOME": str(self[name].folder), "FEDTRAIL_PASSWORD": ""}
         variables = os.environ | own | self.variables[name]
         job = (list(map(str, arguments)), variables, self.folder, log, largest_file)
@@ -161,6 +162,7 @@ def _main(arguments, variables, folder, log, largest_file):
         os.dup2(os.open(path, os.O_WRONLY), number)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file or limits[0], limits[1]))
+    sys.stdin = log.with_suffix(".in").open()
     sys.argv = ["fedtrail", *arguments]
     try:
         main()

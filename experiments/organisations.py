@@ -31,7 +31,7 @@ class Organisations:
             self.homes.run("issuer", "task", "open", self.terms(top, tables), *options).stdout
         )
         joining = [name for name in self.roles if name not in ("issuer", "auditor")]
-        self.homes.run_all((name, "task", "join", task) for name in joining)
+        self.homes.run_all((name, "task", "join", "--yes", task) for name in joining)
         return task
 
     def start(self, name, task):
@@ -81,5 +81,5 @@ def organise(homes, sizes, rpc=None):
         )
         for name, role in roles.items()
     )
-    homes.run("operator", "member", "admit", *(f"{name}.json" for name in roles))
+    homes.run("operator", "member", "admit", "--yes", *(f"{name}.json" for name in roles))
     return Organisations(homes, areas, roles)

@@ -30,7 +30,7 @@ def atomic_file(path: Path, *, overwrite: bool = True, mode: int = 0o666) -> Ite
     if not overwrite or path.is_dir():
         require_new_file(path)
     with _draft(path, path.parent) as draft:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -25,6 +25,7 @@ from fedtrail.protocol.records import Checkpoint
 if TYPE_CHECKING:
     from fedtrail.chain.client import Chain
     from fedtrail.ipfs.kubo import Kubo
+    from fedtrail.protocol.ledger import Ledger
     from fedtrail.roles.actor import Actor
     from fedtrail.services.kubo import KuboNode
 
@@ -66,6 +67,11 @@ class Home:
     def address(self) -> bytes | None:
         """The newest key's address, which needs no password. None if the home has no key."""
         return next(self.addresses(), None)
+
+    def member_id(self, ledger: "Ledger") -> int | None:
+        """This home's member, which needs no password. None if it is not one."""
+        members = (ledger.members.by_address.get(address) for address in self.addresses())
+        return next((member.id for member in members if member), None)
 
     def addresses(self) -> Iterator[bytes]:
         """The addresses of the home's keys, newest first."""

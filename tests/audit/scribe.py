@@ -62,9 +62,9 @@ class Scribe:
         unique = str(next(self._serial)).encode()
         return {"cid": cid_of(unique, RAW), "digest": digest or hashlib.sha256(unique).digest()}
 
-    def task(self, areas, rounds, *, parents=(), first=None):
+    def task(self, areas, rounds, *, parents=(), first=None, by="issuer"):
         """Open and join a task. `areas` maps each area to its participants' names."""
-        issuer, number = self.id("issuer"), len(self.ledger.tasks) + 1
+        issuer, number = self.id(by), len(self.ledger.tasks) + 1
         terms = Terms(
             global_server=self.id("global"),
             areas=tuple(
@@ -85,7 +85,7 @@ class Scribe:
         owners += [(area.server, Purpose.UPDATES, at) for at, area in enumerate(terms.areas)]
         for owner, purpose, area in owners:
             size = keyring_size(len(set(task.readers(purpose, area))))
-            details = CONTENT.pack(size, purpose) + bytes(32)
+            details = CONTENT.pack(size, purpose) + self.keys[owner].public.encryption
             place = {"task": number, "area": area, "context": word(0)}
             self.sign(Kind.CHANNEL, owner, **place, **self.content(), details=details)
         self._submit(task, Kind.FIRST_MODEL, issuer, digest=digest)
@@ -136,9 +136,9 @@ class Scribe:
         details = CONTENT.pack(10, 0) + encode_release(name, version or "1", label)
         return self.sign(Kind.PUBLISH, self.id(by), **self.content(digest), details=details)
 
-    def recall(self, release, reason):
-        details = msgspec.json.encode(Notice(reason=reason))
-        return self.sign(Kind.RECALL, 1, context=release.hash(), details=details)
+    def recall(self, release, reason, by="operator", **notice):
+        details = msgspec.json.encode(Notice(reason=reason, **notice))
+        return self.sign(Kind.RECALL, self.id(by), context=release.hash(), details=details)
 
     def audit(self, subject):
         return Evidence(self.ledger, no_content, [subject]).audit(self.ledger.checkpoint, [])

@@ -193,7 +193,7 @@ FORGERIES = {
         early(Kind.CANCEL, "global-server"),
         "wrong_author",
         "global-server",
-        2,
+        None,
     ),
     "early stop by a sign-off": (early(Kind.SIGN_OFF, "issuer"), "wrong_phase", "issuer", 2),
     "issuer fuses for itself": (issuer_fuses, "wrong_author", "issuer", 2),

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedtrail.audit.tracing.impact import impact_of, reached_releases
+from fedtrail.audit.tracing.impact import impact_of
 from fedtrail.audit.tracing.text import impact_lines
 from fedtrail.errors import InputError
 from fedtrail.ipfs.cids import cid_text
@@ -21,7 +21,7 @@ def rounds_reached(scribe, source):
 
 
 def refs(scribe, source):
-    return [release.ref for release in reached_releases(scribe.ledger, source)[0]]
+    return [release.ref for release in impact_of(scribe.ledger, source).releases]
 
 
 def update(scribe, round_, name):
@@ -69,7 +69,7 @@ def test_a_void_round_reaches_only_what_was_made_from_its_result():
     scribe.publish("salvaged", [task.rounds[1].result])
     source = f"record:{update(scribe, task.rounds[1], 'ann').index}"
     assert rounds_reached(scribe, source) == [(1, 2)]
-    assert reached_releases(scribe.ledger, source)[1] == "the update of ann in task 1, round 2"
+    assert impact_of(scribe.ledger, source).cause == "the update of ann in task 1, round 2"
     assert refs(scribe, source) == ["salvaged@1"]
 
 
@@ -91,7 +91,7 @@ def test_impact_crosses_tasks_merges_and_undeclared_copies():
     scribe = Scribe()
     scribe.round(one := scribe.task(AREAS, rounds=1))
     clean = scribe.publish("clean")
-    copy = scribe.publish("copy", [one.model], copy=True)
+    copy = scribe.publish("copy", [one.model], copy=True, by="issuer")
     merged = scribe.publish("merged", [clean, copy])
     scribe.publish("renamed", digest=merged.digest, by="stranger")
     scribe.round(two := scribe.task({"west": ["eve"]}, rounds=1, parents=[merged]))
@@ -99,11 +99,14 @@ def test_impact_crosses_tasks_merges_and_undeclared_copies():
     scribe.round(scribe.task({"west": ["eve"]}, rounds=1, parents=[clean]))
     scribe.publish("last", [two.model], copy=True)
     for source in "ann", "server 1", "global", "task:1", "copy":
-        assert refs(scribe, source) == ["copy@1", "merged@1", "renamed@1", "last@1"]
+        assert refs(scribe, source) == ["copy@1", "merged@1", "last@1"]
     assert rounds_reached(scribe, "ann") == [(1, 1), (2, 0), (2, 1), (3, 0), (3, 1)]
     assert rounds_reached(scribe, "copy") == rounds_reached(scribe, "ann")
     assert refs(scribe, "eve") == ["last@1"]
-    assert refs(scribe, "clean") == ["clean@1", "merged@1", "renamed@1", "last@1"]
+    assert refs(scribe, "clean") == ["clean@1", "merged@1", "last@1"]
+    assert [copy["ref"] for copy in impact_of(scribe.ledger, "ann").as_json()["copies"]] == [
+        "renamed@1"
+    ]
 
 
 def test_a_release_whose_parents_cannot_be_read_is_not_passed_over():

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from fedtrail.audit.bundle import write_bundle
 from fedtrail.audit.questions import trace
-from fedtrail.audit.references import find_record
+from fedtrail.audit.references import find_parent
 from fedtrail.audit.sources import locate
 from fedtrail.audit.tracing.lineage import lineage_of
 from fedtrail.audit.tracing.mermaid import flowchart
@@ -23,9 +23,11 @@ from fedtrail.audit.tracing.text import lineage_tree
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.protocol import tensors
+from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.records import Checkpoint, Entry, Kind
 from fedtrail.protocol.verdicts import Reason
-from tests.audit.scribe import HOSTILE, Scribe, worked_case
+from fedtrail.text import printable
+from tests.audit.scribe import HOSTILE, Scribe, no_content, worked_case
 from tests.audit.story import told
 from tests.toy import audited, played
 
@@ -112,11 +114,13 @@ def test_copies_carry_weight_and_declared_parents_do_not():
     assert [task["task"] for task in answer["tasks"]] == [3, 2, 1]
 
 
-def test_a_task_that_starts_from_an_earlier_model_descends_from_it_unasked():
+def test_a_task_descends_only_from_the_model_that_it_names():
     scribe = Scribe()
     scribe.round(one := scribe.task({"a": ["ann"]}, rounds=1))
-    scribe.round(two := scribe.task({"a": ["ann", "bob"]}, rounds=1, first=one.model.digest))
-    assert column(scribe.lineage(two.model), "weight") == {"ann": 1.5, "bob": 0.5}
+    for parents, ann in ([one.model], 1.5), ([], 0.5):
+        two = scribe.task({"a": ["ann", "bob"]}, rounds=1, first=one.model.digest, parents=parents)
+        scribe.round(two)
+        assert column(scribe.lineage(two.model), "weight") == {"ann": ann, "bob": 0.5}
 
 
 def test_a_clustering_comes_from_the_group_means_and_the_encoder(consortium):
@@ -232,7 +236,7 @@ def test_hostile_names_stay_text_in_the_terminal_mermaid_and_csv(cli, tmp_path):
     line = rf'  r\d+\["{label}"\]|  r\d+ -\.?->\|[a-z0-9.]+\| r\d+'
     assert [text for text in chart[3:] if not re.fullmatch(line, text)] == []
     decoded = re.sub(r"#(\d+);", lambda match: chr(int(match[1])), "\n".join(chart))
-    assert all(name in decoded for name in HOSTILE)
+    assert all(printable(name) in decoded for name in HOSTILE)
 
 
 def test_no_name_reads_as_a_mermaid_statement():
@@ -290,7 +294,7 @@ def test_a_file_leads_to_the_signed_off_model_and_not_to_a_parentless_release(tm
     for close in Kind.DISPUTE, Kind.SIGN_OFF:
         scribe.round(task, close=close, digest=tensors.digest(model))
     scribe.publish("mine", digest=hashlib.sha256(file.read_bytes()).digest())
-    assert find_record(scribe.ledger, file) == task.rounds[1].result
+    assert find_parent(Reader(scribe.ledger, [], no_content), file) == task.rounds[1].result
 
 
 def test_the_command_reads_the_chain_without_web3_or_torch(story, monkeypatch):

@@ -32,6 +32,15 @@ def test_bundle_of_format_1_verifies():
     assert {note.rule for note in outcome.notes} == {"rejected", "bounded", "recalled"}
 
 
+def test_bundle_with_an_ancestor_that_only_a_digest_matched_still_passes():
+    folder = FORMAT_1.with_name("format-1-matched-digest")
+    proof = {"trust": folder / "checkpoint.txt", "keys": folder / "auditor.key"}
+    outcome = audit(folder / "run.car", **proof)
+    assert (outcome.verdict, [task.id for task in outcome.scope.tasks]) == ("pass", [3])
+    for ancestor in "task:1", "task:2":  # Their content is still there to be audited.
+        assert audit(ancestor, bundle=folder / "run.car", **proof).verdict == "pass"
+
+
 def test_folder_of_format_1_pulls(tmp_path):
     with bundle_evidence(BUNDLE) as evidence:
         ledger, release = evidence.ledger, evidence.ledger.releases.find("packaged")

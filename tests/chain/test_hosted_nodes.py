@@ -22,7 +22,7 @@ def test_a_task_and_its_audit_finish_behind_a_hosted_node(homes, own_anvil, kubo
         assert homes["operator"].deployment().confirmations == 2
         proxy.ask("anvil_mine", 2 * WIDEST_LOGS)  # A newcomer has more to read than one page.
         homes.run("harbour", "member", "request", "harbour", "--join", "deployment.json")
-        unfunded = homes.run("operator", "member", "admit", "request.json").stderr
+        unfunded = homes.run("operator", "member", "admit", "--yes", "request.json").stderr
         assert "needs ether" in unfunded
         assert "too little ether" in homes.run("harbour", "doctor", "member", status=1).stdout
         fund(unfunded)

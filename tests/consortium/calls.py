@@ -28,7 +28,9 @@ def pair_terms(homes, rounds=1, deadlines="", settings=""):
 
 def open_pair(homes, code=CODE, **terms):
     task = homes.run("operator", "task", "open", pair_terms(homes, **terms), "--code", code)
-    homes.run_all((name, "task", "join", int(task.stdout)) for name in ("operator", "harbour"))
+    homes.run_all(
+        (name, "task", "join", "--yes", int(task.stdout)) for name in ("operator", "harbour")
+    )
     return int(task.stdout)
 
 

@@ -1,12 +1,18 @@
 import pytest
 
 from experiments.homes import homes_in
+from tests.consortium.members import Members
 
 
 @pytest.fixture
 def homes(tmp_path):
     with homes_in(tmp_path) as fresh:
         yield fresh
+
+
+@pytest.fixture
+def members(homes, consortium):
+    return Members.of(homes, consortium)
 
 
 @pytest.fixture
@@ -17,6 +23,6 @@ def operator(homes, anvil, kubo_node):
     homes.run("operator", "deploy", anvil.url, "--out", "deployment.json")
     roles = ("--role", "participant,area-server")
     homes.run("harbour", "member", "request", "harbour", *roles, "--join", "deployment.json")
-    homes.run("operator", "member", "admit", "request.json")
+    homes.run("operator", "member", "admit", "--yes", "request.json")
     homes.write("harbour.data", "1")
     return homes

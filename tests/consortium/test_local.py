@@ -107,7 +107,7 @@ def test_an_operator_admits_members_without_a_kubo_node(homes, anvil):
     homes.run("operator", "deploy", anvil.url, "--out", "deployment.json")
     homes.run("harbour", "member", "request", "harbour", "--join", "deployment.json")
     assert "not admitted yet" in homes.run("harbour", "doctor", "member", status=1).stdout
-    assert "is member 2" in homes.run("operator", "member", "admit", "request.json").stdout
+    assert "is member 2" in homes.run("operator", "member", "admit", "--yes", "request.json").stdout
     homes.run("harbour", "doctor", "member")
 
 

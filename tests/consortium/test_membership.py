@@ -119,14 +119,20 @@ def test_a_name_that_could_pass_for_another_member_is_refused(tmp_path, name):
 
 def test_the_operators_role_is_handed_over(operator):
     operator.run("third", "member", "request", "third", "--join", "deployment.json", "--out", "3")
-    assert "that is operator" in operator.run("harbour", "member", "admit", "3", status=1).stderr
-    operator.run("operator", "member", "handover", "harbour")
-    assert "that is harbour" in operator.run("operator", "member", "admit", "3", status=1).stderr
-    operator.run("harbour", "member", "admit", "3")
-    operator.run("harbour", "member", "admit", "3")
-    more = operator.run("harbour", "member", "admit", "3", "--role", "issuer", status=2)
+    assert (
+        "that is operator"
+        in operator.run("harbour", "member", "admit", "--yes", "3", status=1).stderr
+    )
+    operator.run("operator", "member", "handover", "--yes", "harbour")
+    assert (
+        "that is harbour"
+        in operator.run("operator", "member", "admit", "--yes", "3", status=1).stderr
+    )
+    operator.run("harbour", "member", "admit", "--yes", "3")
+    operator.run("harbour", "member", "admit", "--yes", "3")
+    more = operator.run("harbour", "member", "admit", "--yes", "3", "--role", "issuer", status=2)
     assert "roles are fixed" in more.stderr
-    operator.run("harbour", "member", "revoke", "operator")
+    operator.run("harbour", "member", "revoke", "--yes", "operator")
     rows = operator.run("third", "member", "list", "--json").json()
     assert [(row["name"], row["status"], "operator" in row["roles"]) for row in rows] == [
         ("operator", "revoked", False),
@@ -138,7 +144,7 @@ def test_the_operators_role_is_handed_over(operator):
 
 def test_a_member_rotates_its_key_and_moves_its_home_in_the_middle_of_a_task(operator):
     task = open_pair(operator)
-    address = operator.run("harbour", "key", "rotate").stdout.strip()
+    address = operator.run("harbour", "key", "rotate", "--yes").stdout.strip()
     shutil.copytree(operator["harbour"].folder, operator.folder / "elsewhere")
     shutil.rmtree(operator["harbour"].folder)
     operator.variables["harbour"]["FEDTRAIL_HOME"] = str(operator.folder / "elsewhere")

@@ -41,10 +41,10 @@ def test_sigterm_stops_a_server_whose_threads_wait_for_content_that_nobody_serve
     with throwaway_kubo(new_swarm_key()) as node:  # Online, so a missing CID hangs.
         for name in ("operator", "harbour"):
             operator.lend_node(name, node)
-        terms = "global_server = 1\ndeadlines.area_model = 100_000\n"
+        terms = "global_server = 1\nauditors = []\ndeadlines.area_model = 100_000\n"
         operator.write("terms.toml", terms + "areas.city = { server = 1, participants = [1, 2] }")
         operator.run("operator", "task", "open", "terms.toml", "--code", CODE)
-        operator.run_all((name, "task", "join", 1) for name in ("operator", "harbour"))
+        operator.run_all((name, "task", "join", "--yes", 1) for name in ("operator", "harbour"))
         for name in ("operator", "harbour"):
             with operator[name].actor() as actor:
                 task, unserved = actor.ledger.task(1), Hashed([name.encode()])
@@ -97,7 +97,7 @@ def test_a_full_disk_leaves_no_part_of_a_file_and_the_command_works_later(operat
     assert (operator.folder / "pulled").read_bytes() == content
 
     keys = operator["harbour"].key_files()
-    operator.run("harbour", "key", "rotate", status=1, largest_file=300)
+    operator.run("harbour", "key", "rotate", "--yes", status=1, largest_file=300)
     assert list(keys[0].parent.iterdir()) == keys
     assert len(ledger_of(operator).members.find("harbour").keys) == 1
 
@@ -146,22 +146,24 @@ def test_mistakes_about_tasks_are_refused_by_name(operator):
         ("harbour", ("task", "result", 1, "--out", "m"), 1, "has no model yet"),
         ("harbour", ("run", "issuer"), 2, "not as issuer"),
         ("harbour", ("run", "participant"), 2, "--data"),
-        ("harbour", ("task", "join", 7), 2, "There is no task 7"),
-        ("harbour", ("task", "cancel", 1), 1, "Only its issuer, operator,"),
+        ("harbour", ("task", "join", "--yes", 7), 2, "There is no task 7"),
+        ("harbour", ("task", "cancel", "--yes", 1), 1, "Only its issuer, operator,"),
         ("harbour", ("task", "open", "terms.toml", "--code", CODE), 2, "harbour as issuer"),
         ("operator", ("task", "open", "terms.toml"), 2, "--code"),
         ("nobody", ("task", "status"), 2, "fedtrail up"),
     ]:
         assert message in operator.run(name, *arguments, status=status).stderr
-    shown = operator.run("harbour", "task", "join", 1)
+    shown = operator.run("harbour", "task", "join", "--yes", 1)
     assert "What you send can be read by: operator." in shown.stdout
     assert shown.stderr.endswith("  fedtrail run participant --task 1 --code FILE.py --data PATH\n")
     waits = operator.run("harbour", "task", "status", 1).stdout
     assert waits.startswith("task 1: joining\n  waiting for joining from operator, until")
     for _ in range(2):
-        operator.run("operator", "task", "cancel", 1)
+        operator.run("operator", "task", "cancel", "--yes", 1)
     assert operator.run("harbour", "task", "list", "--json").json()[0]["status"] == "cancelled"
-    assert "it is cancelled" in operator.run("operator", "task", "join", 1, status=1).stderr
+    assert (
+        "it is cancelled" in operator.run("operator", "task", "join", "--yes", 1, status=1).stderr
+    )
 
 
 def test_an_auditor_says_when_evidence_could_not_be_had(operator):

@@ -110,7 +110,7 @@ def test_a_running_role_goes_on_with_its_members_new_key(operator):
     roles = [operator.start("operator", "run", name, "--task", task) for name in served]
     for role in roles:
         role.says("serving it")
-    address = operator.run("operator", "key", "rotate").stdout.strip()
+    address = operator.run("operator", "key", "rotate", "--yes").stdout.strip()
     own = ("--task", task, "--code", CODE, "--data", "harbour.data")
     operator.run("harbour", "run", "participant", *own)
     for role in roles:
@@ -126,7 +126,7 @@ def test_an_idle_chain_does_not_keep_a_deserted_task_open(homes, ganache, kubo_n
     homes.lend_node("harbour", kubo_node)
     deployment = homes["operator"].deployment_file
     homes.run("harbour", "member", "request", "harbour", "--join", deployment)
-    homes.run("operator", "member", "admit", "request.json")
+    homes.run("operator", "member", "admit", "--yes", "request.json")
     task = open_pair(homes, deadlines="update = 1, area_model = 1, global_model = 1")
     assert "called time" in homes.run("operator", "run", "issuer", "--task", task).stderr
     assert "task 1: no_model" in homes.run("harbour", "task", "watch", task, status=1).stdout
@@ -140,7 +140,7 @@ def test_a_participant_labels_its_own_items_with_its_own_code(operator):
     terms = operator.folder / pair_terms(operator)
     terms.write_text("k = 2" + terms.read_text())
     operator.run("operator", "task", "open", terms, "--code", code)
-    operator.run_all((name, "task", "join", 1) for name in ("operator", "harbour"))
+    operator.run_all((name, "task", "join", "--yes", 1) for name in ("operator", "harbour"))
     for role in start_pair(operator, "--task", 1, code=code):
         role.finish()
     result, data = ("task", "result", 1, "--code", code, "--out"), ("--data", "harbour.data")
@@ -168,7 +168,7 @@ def test_a_participant_labels_its_own_tracks_from_a_clustering_task(operator):
     operator.write("terms.toml", terms + "areas.city = { server = 2, participants = [2] }")
     data = ("--data", "tracks.csv")
     operator.run("operator", "task", "open", "terms.toml", *data)
-    operator.run_all((name, "task", "join", 1) for name in ("operator", "harbour"))
+    operator.run_all((name, "task", "join", "--yes", 1) for name in ("operator", "harbour"))
     operator.run_all(
         [
             (("operator", "run", role, "--task", 1))

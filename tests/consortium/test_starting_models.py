@@ -5,10 +5,12 @@ import pytest
 from fedtrail.consortium.tasks import open_from_file
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.exchange.publishing import Listing, publish_model, publish_path, recall
+from fedtrail.protocol.releases import Notice
 from tests.toy import played
 
 TERMS = """
 global_server = "global-server"
+auditors = ["auditor"]
 areas.north = { server = "north/server", participants = ["north/1"] }
 """
 
@@ -37,7 +39,11 @@ def test_task_starts_from_a_tasks_model_or_a_release_and_names_it_as_parent(cast
 
 def test_recalled_release_and_one_that_is_no_model_start_nothing(cast, start, tmp_path):
     issuer = cast.issuer.actor
-    recall(issuer, publish_model(issuer, cast.task.model, Listing(name="bad")), "poisoned")
+    recall(
+        issuer,
+        publish_model(issuer, cast.task.model, Listing(name="bad")),
+        Notice(reason="poisoned"),
+    )
     with pytest.raises(FedtrailError, match="poisoned"):
         start("bad")
     (notes := tmp_path / "notes.txt").write_text("not a model")

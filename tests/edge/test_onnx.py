@@ -22,6 +22,7 @@ from fedtrail.fl.training import tensors_of
 from fedtrail.home import Home
 from fedtrail.keystore import save_key
 from fedtrail.protocol import tensors
+from fedtrail.protocol.releases import Notice
 from fedtrail.trajectories.traffic import Lane, drive
 
 pytestmark = pytest.mark.xdist_group("onnx")  # The exporter is slow to import.
@@ -115,7 +116,7 @@ def test_published_export_descends_from_its_source(
     release = consortium.chain.sync().releases.find("edge")
     assert release.label.parents == (parent.record.index,)
     assert b"".join(checked_content(actor.reader, release)) == out.read_bytes()
-    recall(actor, parent, "It is poisoned.")
+    recall(actor, parent, Notice(reason="It is poisoned."))
     with pytest.raises(FedtrailError, match="recalled"):
         publish_onnx(actor, source, out, Listing(name="edge"))
 

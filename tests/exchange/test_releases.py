@@ -17,6 +17,7 @@ from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.records import Kind
+from fedtrail.protocol.releases import Notice
 from fedtrail.roles import operator
 from tests.audit.tampering import alter_statement, blamed
 from tests.toy import played
@@ -98,7 +99,7 @@ def test_pull_refuses_another_signer_a_recall_and_an_existing_file(consortium, a
     refused(ann, release, address(consortium.operator), out, "not by 0x")
     with pytest.raises(InputError, match="already exists"):
         pull(ann.reader, release, address(ann), model)
-    recall(consortium.operator, release, "It leaks.")
+    recall(consortium.operator, release, Notice(reason="It leaks."))
     refused(ann, release, address(ann), out, "recalled by operator: It leaks")
 
 
@@ -172,8 +173,8 @@ def test_only_its_publisher_shares_a_release_and_not_after_a_recall(consortium, 
     release = publish_path(ann, model, Listing(name="m"))
     with pytest.raises(FedtrailError, match="Only ann, its publisher"):
         share(consortium.operator, release, [ann.member])
-    recall(ann, release, "It leaks.")
-    with pytest.raises(FedtrailError, match="m@1 is recalled"):
+    recall(ann, release, Notice(reason="It leaks."))
+    with pytest.raises(FedtrailError, match="m@1 was recalled"):
         share(ann, release, [ann.member])
 
 

@@ -83,7 +83,7 @@ def test_client_serves_a_live_task_as_a_members_code(consortium, tmp_path):
         "job = fedtrail.flower.Job(client_fn, metric='twice')\n"
     )
     terms.write_text(
-        "rounds = 2\nglobal_server = 'hub'\nsettings = { times = 4 }\n"
+        "rounds = 2\nglobal_server = 'hub'\nauditors = []\nsettings = { times = 4 }\n"
         "areas.one = { server = 'hub', participants = ['a', 'b'] }\n"
     )
     hub = consortium.admit("hub", Role.ISSUER | Role.AREA_SERVER | Role.GLOBAL_SERVER)

@@ -201,6 +201,29 @@ def test_the_command_writes_a_failing_page_for_a_damaged_bundle(cli, tmp_path):
     scribe = Scribe()
     bundle = scribe.bundle(tmp_path / "run.car", worked_case(scribe).opening)
     bundle.write_bytes(bundle.read_bytes()[:-9])
-    assert "audit: fail" in cli("explore", bundle, cwd=tmp_path).stdout
+    assert "audit: fail" in cli("explore", bundle, cwd=tmp_path, status=1).stdout
     text = (tmp_path / "explorer.html").read_text()
     assert "Audit failed" in text and "damaged_bundle" in text and 'id="lineage"' not in text
+
+
+def test_a_page_that_recomputed_nothing_says_so_and_the_command_fails(cli, explored, tmp_path):
+    scribe, other = Scribe(), Scribe()
+    opening = worked_case(scribe).opening
+    other.id("somebody else")
+    wrong = other.ledger.checkpoint
+    bundle = scribe.bundle(tmp_path / "run.car", opening)
+    cli("explore", bundle, "--out", tmp_path / "incomplete.html", status=3)
+    cli("explore", bundle, "--trust", wrong, "--out", tmp_path / "failed.html", status=1)
+    with explored(audit(bundle, trust=wrong)) as page:
+        card = page.locator("#checks article", has_text="Unchecked")
+        assert card.locator(".claim").all_text_contents() == ["not recomputed 1"]
+
+
+def test_escape_characters_and_direction_marks_are_spelled_out(explored):
+    scribe, name = Scribe(), "ann\u202eexe\x1b[2J"
+    scribe.round(task := scribe.task({name: [name]}, rounds=1), {name: Reason.OVERSIZED})
+    scribe.recall(release := scribe.publish("model", [task.model]), name)
+    with explored(scribe.audit(release)) as page:
+        page.locator(f'[data-member="{scribe.id(name)}"]').dispatch_event("click")
+        assert page.locator("#detail bdi").text_content() == r"ann\u202eexe\x1b[2J"
+        assert not {"\u202e", "\x1b"} & set(page.content())

@@ -9,11 +9,13 @@ from pathlib import Path
 from fedtrail.audit.bundle import Bundle
 from fedtrail.audit.spread import spread_rounds
 from fedtrail.audit.verifier import replay, verify
+from fedtrail.audit.verifier.content import NOTHING_OPENED, not_recomputed
 from fedtrail.audit.verifier.findings import Audit, Finding
 from fedtrail.audit.verifier.scope import Scope, content_of, scope_of
 from fedtrail.audit.verifier.tasks import check_rounds
 from fedtrail.errors import Unavailable
 from fedtrail.ipfs.car import DamagedCar
+from fedtrail.protocol.ancestry import parents_of
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.ledger import Ledger
@@ -46,7 +48,10 @@ class Evidence:
                 return verify(self.ledger, broken, self.subjects, self.fetch, keys, trust, rounds)
         except DamagedCar as error:  # A file's layout shows only as it is read.
             broken = [_damage(error)]
-        return Audit(findings=broken, ledger=self.ledger, scope=Scope([], []), subject=None)
+        gap = not_recomputed(NOTHING_OPENED, "the records cannot be read")
+        return Audit(
+            findings=broken, unchecked=[gap], ledger=self.ledger, scope=Scope([], []), subject=None
+        )
 
 
 @contextmanager
@@ -64,7 +69,7 @@ def bundle_evidence(path: Path) -> Iterator[Evidence]:
         evidence = Evidence(ledger, bundle.fetch, subjects, broken)
         if not broken and len(subjects) < len(bundle.subjects):
             broken.append(_damage("it is about a record that opens no task and publishes nothing"))
-        elif not broken and bundle.content - {record.cid for record in evidence.content}:
+        elif not broken and _has_strays(bundle, evidence):
             broken.append(_damage("it holds content that its records do not call for"))
         yield evidence
 
@@ -72,6 +77,20 @@ def bundle_evidence(path: Path) -> Iterator[Evidence]:
 def unread(record: Record) -> Iterator[Chunk]:
     """The `Fetch` of an audit that checks only what is public."""
     raise Unavailable("no content was read")
+
+
+def _has_strays(bundle: Bundle, evidence: Evidence) -> bool:
+    ledger = evidence.ledger
+    if strays := bundle.content - {record.cid for record in evidence.content}:
+        permitted = content_of(ledger, scope_of(ledger, evidence.subjects, _bundled_parents))
+        strays -= {record.cid for record in permitted}
+    return bool(strays)
+
+
+def _bundled_parents(ledger: Ledger, subject: Record) -> list[Record]:
+    """Format 1 lets a bundle also hold the last earlier model with a first model's digest."""
+    same = ledger.results.get(subject.digest, []) if subject.kind is Kind.OPEN else []
+    return parents_of(ledger, subject) + [m for m in same if m.index < subject.index][-1:]
 
 
 def _damage(cause: object) -> Finding:

@@ -47,9 +47,14 @@ def audit_at(
 ) -> Audit:
     """`audit`, for a source that has been located."""
     checkpoint, loaded = _given(trust), load_keys(keys)
-    with place.evidence() as evidence:
+
+    def unlocked(evidence: Evidence) -> list[Key]:
+        loaded[:] = loaded or own_keys(evidence)  # A password is asked for only once.
+        return loaded
+
+    with place.evidence(unlocked, full_audit=True) as evidence:
         checkpoint = checkpoint or saved_checkpoint(place, evidence.ledger)
-        return evidence.audit(checkpoint, loaded or _own_keys(evidence), executor)
+        return evidence.audit(checkpoint, unlocked(evidence), executor)
 
 
 def trace(place: Place, trust: Trust | None = None, keys: Keys = ()) -> Lineage:
@@ -57,7 +62,7 @@ def trace(place: Place, trust: Trust | None = None, keys: Keys = ()) -> Lineage:
     if keys:
         return traced(audit_at(place, trust, keys))
     checkpoint = _given(trust)
-    with place.evidence() as evidence:
+    with place.evidence(own_keys) as evidence:
         return traced(_public_audit(place, evidence, checkpoint))
 
 
@@ -105,7 +110,7 @@ def _public_audit(place: Place, evidence: Evidence, checkpoint: Checkpoint | Non
     return replace(evidence, fetch=unread).audit(checkpoint, [])
 
 
-def _own_keys(evidence: Evidence) -> list[Key]:
+def own_keys(evidence: Evidence) -> list[Key]:
     """The home's keys, if they would open something and can be unlocked."""
     home, ledger = Home.default(), evidence.ledger
     if member := ledger.members.by_address.get(home.address() or b""):

@@ -1,91 +1,111 @@
-"""Finding the record that a user means by a task number, a name, a CID or a model file."""
+"""Finding the records that a user means by a task number, a name, a CID or a model file.
 
-import hashlib
+Members choose the names of releases, and can sign any digest. Neither may stand in for what the
+user named: a path that exists is that file, and what could mean two things is refused.
+"""
+
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from fedtrail.audit.verifier.scope import MODELS, result_of, subject_of
+from fedtrail.audit.claims import content_holds, holder
+from fedtrail.audit.verifier.scope import result_of
 from fedtrail.errors import InputError
-from fedtrail.exchange.archives import pack
+from fedtrail.exchange.digests import release_digest, tensor_digest
 from fedtrail.ipfs.cids import parse_cid
-from fedtrail.protocol import tensors
+from fedtrail.protocol.ancestry import MODELS
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Member, parse_address
-from fedtrail.protocol.reader import MAX_MODEL_BYTES
+from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.releases import NAME
 
-# What a digest is taken to mean when several records have it: the earliest of the first kind.
-_BY_DIGEST = (
-    Kind.PUBLISH,
-    Kind.GLOBAL_MODEL,
-    Kind.CLUSTERING,
-    Kind.FIRST_MODEL,
-    Kind.AREA_MODEL,
-    Kind.UPDATE,
-    Kind.GROUP_MEANS,
-)
+BUNDLE_FILE, MODEL_FILE = "run.car", "model.safetensors"  # As a run folder names them.
+
+_CONTENT = (*MODELS, Kind.AREA_MODEL, Kind.UPDATE, Kind.GROUP_MEANS)
+_TASK = re.compile(r"(?:task[: ]?)?([0-9]{1,9})", re.IGNORECASE)
+_RECORD = re.compile(r"record:([0-9]{1,10})", re.IGNORECASE)
+_CID = re.compile(r"baf[a-z2-7]{56}", re.IGNORECASE)
+_DIGEST = re.compile(r"(?:0x)?([0-9a-f]{64})", re.IGNORECASE)
+_FILE_ENDING = re.compile(r"\.[a-z][a-z0-9_]*", re.IGNORECASE)
 
 
-def find_record(
-    ledger: Ledger, reference: str | os.PathLike[str], within: Sequence[Record] = ()
-) -> Record:
-    """The record that a reference means.
+def find_claims(ledger: Ledger, reference: str | os.PathLike[str]) -> list[Record]:
+    """The records that a reference could mean, oldest first. Only content can have several.
 
-    That is `3` or `task:3` (its opening), `record:57`, `NAME[@VERSION]`, a CID, a digest or a file.
-    Of several records with the same content, one of the subjects `within` comes first.
+    A reference is a file or a folder, `3` or `task:3` (its opening), `record:57`, a CID, a digest,
+    or `NAME[@VERSION]`.
     """
     text, path = os.fspath(reference), Path(reference)
-    if isinstance(reference, str):
-        if match := re.fullmatch(r"(?:task[: ]?)?([0-9]{1,9})", text, re.IGNORECASE):
-            return ledger.task(int(match[1])).opening
-        if match := re.fullmatch(r"record:([0-9]{1,10})", text, re.IGNORECASE):
-            record = ledger.records.get(int(match[1]))
-            return _first(ledger, [record] if record and record.cid else [], text, within)
-        if re.fullmatch(r"baf[a-z2-7]{56}", text):
-            cid = parse_cid(text)
-            return _first(
-                ledger, [r for r in ledger.records.values() if r.cid == cid], text, within
-            )
-        if re.fullmatch(r"[0-9a-f]{64}", text):
-            return _by_digest(ledger, [bytes.fromhex(text)], text, within)
-        if ledger.releases.versions(text.partition("@")[0]):
-            return ledger.releases.find(text).record
-    if text and path.exists():
-        return _by_digest(ledger, digests_of(path), text, within)
-    raise InputError(
-        f"{text!r} is not a file, a task number, a CID or a published name. "
-        "`fedtrail list` and `fedtrail task status` show what the chain has."
-    )
+    if is_path(reference):
+        found = _claims_to_path(ledger, path)
+    elif not isinstance(reference, str):
+        raise InputError(f"There is no file {text}.")
+    elif match := _TASK.fullmatch(text):
+        return [ledger.task(int(match[1])).opening]
+    elif match := _RECORD.fullmatch(text):
+        found = [record] if (record := ledger.records.get(int(match[1]))) else []
+    elif _CID.fullmatch(text):  # Whoever stored the bytes was the first to know their CID.
+        cid = parse_cid(text.lower())
+        found = [r for r in ledger.records.values() if r.cid == cid and r.kind in _CONTENT][:1]
+    elif match := _DIGEST.fullmatch(text):
+        digest = bytes.fromhex(match[1])
+        found = [record for record in ledger.records.values() if record.digest == digest]
+    else:
+        return [_release(ledger, text)]
+    if not (claims := [record for record in found if record.cid and record.kind in _CONTENT]):
+        hint = f" To check only its model, name {path / MODEL_FILE}."
+        raise InputError(
+            f"No model, update or release in these records matches {text}."
+            + (hint if os.path.lexists(path / MODEL_FILE) else "")
+        )
+    return claims
 
 
-def find_source(ledger: Ledger, reference: str) -> Member | Record:
-    """A member by name, address or `member:ID`; or else what `find_record` finds."""
+def is_path(reference: str | os.PathLike[str]) -> bool:
+    """Whether a reference is a file or a folder. One named like a task or a record is refused."""
+    text = os.fspath(reference)
+    if not os.path.lexists(text):
+        return False
+    if isinstance(reference, str) and (_TASK.fullmatch(text) or _RECORD.fullmatch(text)):
+        other = "run this in another folder" if ":" in text else "give task:N"
+        raise InputError(
+            f"{text!r} is both a path here and a task or record. For the path, give ./{text}; "
+            f"for the other, {other}."
+        )
+    return True
+
+
+def find_source(ledger: Ledger, reference: str) -> Member | list[Record]:
+    """A member by name, address or `member:ID`; or else what `find_claims` finds."""
     members = ledger.members
-    name = reference.encode(errors="replace")
     if reference.startswith("member:"):
         return members.find(reference.removeprefix("member:"))
     if parse_address(reference):
         return members.find(reference)
-    if name not in members.by_name:
-        try:
-            return find_record(ledger, reference)
-        except InputError as error:
+    member = members.by_name.get(reference.encode(errors="replace"))
+    try:
+        claims = find_claims(ledger, reference)
+    except InputError as error:
+        # A folder that matches nothing may well bear a member's name, as its home does.
+        if member and not Path(reference).is_file():
+            return member
+        if not member:
             known = ", ".join(member.name for member in islice(members.by_id.values(), 20))
             more = ", …" * (len(members.by_id) > 20)
             raise InputError(f"{error} Nor is it a member ({known}{more}).") from None
-    # A member chooses its name, and must not be able to stand in for a release or a task.
-    try:
-        record = find_record(ledger, reference)
-    except InputError:
-        return members.by_name[name]
-    other = f"task {record.task}" if record.kind is Kind.OPEN else f"record:{record.index}"
+        claims = []
+    if not member:
+        return claims
+    if is_path(reference):
+        other = f"./{reference}"
+    else:
+        first = claims[0]
+        other = f"task:{first.task}" if first.kind is Kind.OPEN else f"record:{first.index}"
     raise InputError(
-        f"{reference!r} is both a member and a model. "
-        f"Give member:{members.by_name[name].id} or {other}."
+        f"{reference!r} is both a member and a model. Give member:{member.id} or {other}."
     )
 
 
@@ -98,9 +118,10 @@ def model_record(ledger: Ledger, record: Record) -> Record:
     )
 
 
-def find_parent(ledger: Ledger, reference: str) -> Record:
+def find_parent(reader: Reader, reference: str | os.PathLike[str]) -> Record:
     """A release or a task's global model, as what something else came from."""
-    record = find_record(ledger, reference)
+    ledger = reader.ledger
+    record = holder(ledger, find_claims(ledger, reference), partial(content_holds, reader))
     if record.kind is Kind.OPEN:
         record = ledger.tasks[record.task].model or model_record(ledger, record)
     if record.kind not in MODELS:
@@ -108,38 +129,32 @@ def find_parent(ledger: Ledger, reference: str) -> Record:
     return record
 
 
-def digests_of(path: Path) -> list[bytes]:
-    """The SHA-256 that a release of this path would sign, then that of any tensors in it."""
-    hasher = hashlib.sha256()
-    for chunk in pack(path):
-        hasher.update(chunk)
-    digests = [hasher.digest()]
-    model = path / "model.safetensors" if path.is_dir() else path
-    if model.is_file() and model.stat().st_size <= MAX_MODEL_BYTES:
-        with model.open("rb") as file:
-            looks_right = file.read(9)[8:] == b"{"
-        with suppress(InputError):
-            digests += [tensors.digest(tensors.parse(model.read_bytes()))] if looks_right else []
-    return digests
+def _claims_to_path(ledger: Ledger, path: Path) -> list[Record]:
+    """A release signs the digest of its bytes, and a task's record that of its tensors."""
+    model = path
+    # Only a run's folder stands for its model. In any other, the rest could have been altered.
+    if (path / BUNDLE_FILE).is_file() or (path.is_dir() and len(list(path.iterdir())) == 1):
+        model = path / MODEL_FILE
+    of_bytes, of_tensors = release_digest(path), tensor_digest(model)
+    return [
+        record
+        for record in ledger.records.values()
+        if record.digest == (of_bytes if record.kind is Kind.PUBLISH else of_tensors)
+    ]
 
 
-def _by_digest(ledger: Ledger, digests: list[bytes], name: str, within: Sequence[Record]) -> Record:
-    found = [record for record in ledger.records.values() if record.digest in digests]
-    if models := {record.index for record in found if record.kind is Kind.GLOBAL_MODEL}:
-        # Publishing a task's model under a new name, with no parent, must not hide the task.
-        releases = (ledger.releases.by_index.get(record.index) for record in found)
-        hiding = {r.record for r in releases if r and models.isdisjoint(r.parents)}
-        found = [record for record in found if record not in hiding]
-    return _first(ledger, found, name, within)
-
-
-def _first(ledger: Ledger, records: list[Record], name: str, within: Sequence[Record]) -> Record:
-    def rank(record: Record) -> tuple[bool, int, bool, int]:
-        in_round = record.kind is not Kind.PUBLISH and record.round
-        void = bool(in_round) and not ledger.tasks[record.task].rounds[record.round - 1].signed_off
-        outside = subject_of(ledger, record) not in within
-        return outside, _BY_DIGEST.index(record.kind), void, record.index
-
-    if not (known := [record for record in records if record.kind in _BY_DIGEST]):
-        raise InputError(f"No model, update or release in these records matches {name}.")
-    return min(known, key=rank)
+def _release(ledger: Ledger, text: str) -> Record:
+    name, path = text.partition("@")[0], Path(text)
+    if not (NAME.fullmatch(name) and ledger.releases.versions(name)):
+        raise InputError(
+            f"{text!r} is not a file, a task number, a CID or a published name. "
+            "`fedtrail list` and `fedtrail task status` show what the chain has."
+        )
+    release = ledger.releases.find(text)
+    in_a_folder = len(path.parts) > 1 and Path(path.parts[0]).is_dir()
+    if name == text and (in_a_folder or _FILE_ENDING.fullmatch(path.suffix)):
+        raise InputError(
+            f"There is no file {text}. If you mean the release of that name, which "
+            f"{ledger.members.name(release.record.author)} published, give {release.ref}."
+        )
+    return release.record

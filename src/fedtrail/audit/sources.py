@@ -2,22 +2,26 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from fedtrail.audit.claims import content_holds, holder
 from fedtrail.audit.evidence import Evidence, bundle_evidence
 from fedtrail.audit.live import live_evidence
-from fedtrail.audit.references import digests_of, find_record
+from fedtrail.audit.references import BUNDLE_FILE, MODEL_FILE, find_claims, is_path
 from fedtrail.audit.verifier.findings import Finding
 from fedtrail.errors import InputError
+from fedtrail.exchange.digests import tensor_digest
 from fedtrail.home import Home
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.keys import Key
+from fedtrail.protocol.reader import Reader
+from fedtrail.protocol.records import Kind, Record
 
 Source = str | os.PathLike[str]
-
-_BUNDLE, _MODEL = "run.car", "model.safetensors"  # As a run folder names them.
+KeysFor = Callable[[Evidence], Sequence[Key]]
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +37,7 @@ class Place:
     @property
     def model_file(self) -> Path | None:
         """The file that was named, or that lies beside the bundle. It may be of another model."""
-        beside = self.bundle and self.bundle.with_name(_MODEL)
+        beside = self.bundle and self.bundle.with_name(MODEL_FILE)
         path = beside if self.reference is None else Path(self.reference)
         return path if path and path.is_file() else None
 
@@ -42,36 +46,45 @@ class Place:
         return bundle_evidence(self.bundle) if self.bundle else live_evidence(Home.default())
 
     @contextmanager
-    def evidence(self) -> Iterator[Evidence]:
-        """The records, about the thing that was named."""
+    def evidence(self, keys: KeysFor, *, full_audit: bool = False) -> Iterator[Evidence]:
+        """The records, about the thing that was named.
+
+        Where several records claim a file's content, `keys` open it to see which one holds it.
+        """
         with self.records() as evidence:
             if self.reference is not None:
                 within, evidence.subjects = evidence.subjects, []
                 try:
-                    evidence.subjects = [find_record(evidence.ledger, self.reference, within)]
+                    evidence.subjects = find_claims(evidence.ledger, self.reference)
                 except InputError:
                     if not evidence.broken:  # Else it may be what the history has lost.
                         raise
+                else:
+                    evidence.subjects = [_choose(evidence, keys, within, full_audit)]
             elif self.is_run_folder and not evidence.broken and (file := self.model_file):
                 evidence.broken += _check_model_file(file, evidence)
             yield evidence
 
 
 def locate(source: Source, bundle: Source | None = None) -> Place:
-    """`source` is a bundle, a run folder or its model, or a reference for `find_record`."""
+    """`source` is a bundle, a run folder or its model, or a reference for `find_claims`."""
     path = Path(source)
     if not os.fspath(source).strip():
         raise InputError("The name is empty. Give a bundle, a model, a task or a release.")
     if bundle is not None:
         return Place(bundle_file(bundle), source)
-    if (path / _BUNDLE).is_file():
-        return Place(path / _BUNDLE, is_run_folder=True)
+    if is_path(source) and (path / BUNDLE_FILE).is_file():
+        return Place(path / BUNDLE_FILE, is_run_folder=True)
     if is_bundle(path):
         return Place(bundle_file(path))
-    if path.name == _MODEL and path.is_file() and (beside := path.with_name(_BUNDLE)).is_file():
+    if (
+        path.name == MODEL_FILE
+        and path.is_file()
+        and (beside := path.with_name(BUNDLE_FILE)).is_file()
+    ):
         log.info("Reading the records in %s.", beside)
         return Place(beside, source)
-    if path.is_dir() and (runs := sorted(path.glob(f"*/{_BUNDLE}"))):
+    if path.is_dir() and (runs := sorted(path.glob(f"*/{BUNDLE_FILE}"))):
         raise InputError(f"{source} holds runs. Name one of them, such as {runs[0].parent}.")
     if not Home.default().joined:
         cause = "is not a bundle or a run folder" if path.exists() else "is not a file"
@@ -84,7 +97,7 @@ def locate(source: Source, bundle: Source | None = None) -> Place:
 
 def bundle_file(source: Source) -> Path:
     """The bundle that `source` is or, as a run folder, holds."""
-    path = Path(source, _BUNDLE) if Path(source).is_dir() else Path(source)
+    path = Path(source, BUNDLE_FILE) if Path(source).is_dir() else Path(source)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give a bundle or a run folder.")
     return path
@@ -100,9 +113,20 @@ def is_bundle(path: Path) -> bool:
         return file.read(8)[1:] == b"\xa2\x65roots"
 
 
+def _choose(evidence: Evidence, keys: KeysFor, within: list[Record], full_audit: bool) -> Record:
+    reader = cache(lambda: Reader(evidence.ledger, keys(evidence), evidence.fetch))
+    return holder(
+        evidence.ledger,
+        evidence.subjects,
+        lambda record: content_holds(reader(), record),
+        within,
+        check_copy=full_audit,
+    )
+
+
 def _check_model_file(file: Path, evidence: Evidence) -> list[Finding]:
     """A verdict on a run folder is taken for one on its model, so that must be the bundle's."""
     tasks = [evidence.ledger.tasks[r.task] for r in evidence.subjects if r.kind is Kind.OPEN]
-    if tasks and {task.base_digest for task in tasks}.isdisjoint(digests_of(file)):
+    if tasks and tensor_digest(file) not in {task.base_digest for task in tasks}:
         return [Finding("other_model", f"{file.name} is not the model that the bundle is about")]
     return []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedtrail.cli.options import AsJson, Scheduler
-from fedtrail.cli.terminal import note, show, show_json, show_line
+from fedtrail.cli.terminal import note, show, show_json
 from fedtrail.errors import InputError
 
 if TYPE_CHECKING:
@@ -118,15 +118,15 @@ def show_audit(outcome: "Audit") -> None:
         rows[name] = ", ".join(f"{kind} {count:,}" for kind, count in counts.items() if count)
     for name, text in rows.items():
         if text:
-            show_line(f"  {name:<11}{text}")
+            show(f"  {name:<11}{text}")
     for finding in outcome.findings:
-        show_line(f"  {'BROKEN':<11}{finding}")
+        show(f"  {'BROKEN':<11}{finding}")
     for name, items in (("unchecked", outcome.unchecked), ("note", outcome.notes)):
         seen: Counter[str] = Counter()
         for item in items:
             seen[item.rule] += 1
             if seen[item.rule] <= _SHOWN_OF_A_KIND:
-                show_line(f"  {name:<11}{item}")
+                show(f"  {name:<11}{item}")
         for rule, count in seen.items():
             if count > _SHOWN_OF_A_KIND:
                 show(f"  {name:<11}{rule}: {count - _SHOWN_OF_A_KIND} more, which --json lists")

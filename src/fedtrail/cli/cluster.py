@@ -77,4 +77,4 @@ def cluster(
         show_json(counts | found.indices | files)
         return
     indices = {n: "undefined" if v is None else f"{v:.3f}" for n, v in found.indices.items()}
-    show("\n".join(f"{name:<19}{value}" for name, value in (counts | indices | files).items()))
+    show(*(f"{name:<19}{value}" for name, value in (counts | indices | files).items()))

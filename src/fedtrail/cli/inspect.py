@@ -21,4 +21,4 @@ def inspect(file: TrackFile, as_json: AsJson = False, *, reading: ReadOptions) -
     if as_json:
         show_json(found.summary())
     else:
-        show("\n".join(f"{fact:<10}{value}" for fact, value in found.facts().items()))
+        show(*(f"{fact:<10}{value}" for fact, value in found.facts().items()))

@@ -11,7 +11,7 @@ import typer
 
 from fedtrail.cli.audit import EXIT_STATUS, Bundle, Keys, Source, Trust, advice, show_audit
 from fedtrail.cli.options import AsJson
-from fedtrail.cli.terminal import note, show, show_json, show_line, show_table
+from fedtrail.cli.terminal import note, show, show_json, show_table
 from fedtrail.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 _PANEL = "Audit"
-_NEED_CONTENT = ("no_key", "missing_content")
+_NEED_CONTENT = ("no_key", "missing_content", "not_recomputed")
 
 
 class Format(StrEnum):
@@ -66,7 +66,7 @@ def lineage(
     if as_json:
         show_json(found.as_json())
     elif mermaid:
-        show(flowchart(found))
+        show(*flowchart(found).splitlines())
     else:
         _show_lineage(found)
     _finish(found.audit, found.doubts, recomputed=bool(keys))
@@ -93,7 +93,7 @@ def impact(
     else:
         _show_problems(audit.findings, ())
         for line in impact_lines(found):
-            show_line(line)
+            show(line)
     _finish(audit, (), recomputed=False)
 
 
@@ -127,7 +127,7 @@ def export(
         show(str(out))
         note(f"Its checkpoint, to hand over separately: {evidence.ledger.checkpoint}")
         if evidence.broken:
-            note(f"Its history breaks the rules: {evidence.broken[0]}".replace("\n", "\\n"))
+            note(f"Its history breaks the rules: {evidence.broken[0]}")
         if gone:
             note(f"It lacks the content of {len(gone)} records, so its audit will be incomplete.")
         raise typer.Exit(1 if evidence.broken else 3 if gone else 0)
@@ -141,6 +141,8 @@ def export(
         stated = exports.export_provenance(place, out, loaded[0], trust, loaded)
         signer = address_text(loaded[0].public.address)
         note(f"Signed by {signer}, and by the key in {exports.public_key_file(out)}.")
+    if recalled := stated.audit.recall_note:
+        note(f"RECALLED: {recalled.message}.")
     note(" ".join([f"The audit that it states: {stated.audit.verdict}.", *advice(stated.audit)]))
     show(str(out))
 
@@ -153,7 +155,7 @@ def explore(
     trust: Trust = None,
     keys: Keys = None,
 ) -> None:
-    """Audit, and write the result as one page that is safe to hand to an outsider."""
+    """Audit, and write one page that is safe to hand to an outsider. Exits as `audit` does."""
     from fedtrail.audit import audit
     from fedtrail.report.explorer import write_explorer
 
@@ -162,16 +164,19 @@ def explore(
     write_explorer(out, outcome)
     show_audit(outcome)
     show(str(out))
+    raise typer.Exit(EXIT_STATUS[outcome.verdict])
 
 
 def _show_lineage(found: "Lineage") -> None:
     from fedtrail.audit.tracing.steps import title_of
     from fedtrail.audit.tracing.text import lineage_tree
 
-    show_line(f"lineage of the {title_of(found.ledger, found.model)}")
+    show(f"lineage of the {title_of(found.ledger, found.model)}")
     show(f"digest {found.model.digest.hex()}")
     _show_problems(found.audit.findings, found.doubts)
-    show("\n".join(line.replace("\n", "\\n") for line in ["", *lineage_tree(found), ""]))
+    if recalled := found.audit.recall_note:
+        show(f"RECALLED  {recalled.message}")
+    show("", *lineage_tree(found), "")
     members = found.contributions
     columns: dict[str, list[object]] = {
         "member": [member.name for member in members],
@@ -189,7 +194,7 @@ def _show_lineage(found: "Lineage") -> None:
 def _show_problems(findings: Sequence["Finding"], doubts: Sequence["Finding"]) -> None:
     for heading, problems in (("BROKEN", findings), ("IN DOUBT", doubts)):
         for problem in problems:
-            show_line(f"{heading}  {problem}")
+            show(f"{heading}  {problem}")
 
 
 def _finish(audit: "Audit", doubts: Sequence["Finding"], *, recomputed: bool) -> None:

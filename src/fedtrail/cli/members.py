@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedtrail.cli.options import AsJson, Yes
-from fedtrail.cli.terminal import confirm, note, show, show_json, show_line, show_rows
+from fedtrail.cli.terminal import confirm, note, show, show_json, show_rows
 from fedtrail.errors import InputError
 
 if TYPE_CHECKING:
@@ -76,8 +76,7 @@ def rotate(
         if purse := None if keep_ether else purse_of(actor):
             ether, owner = ether_of(actor.chain, purse.public.address), purse.public.address
             question += f", and move the {ether:.4g} ether of {address_text(owner)} to the new one"
-        if not yes:
-            confirm(f"{question}?")
+        confirm(f"{question}?", yes)
         made = rotate_key(home, actor, purse)
         note(f"Wrote {home.key_files()[0]}. Back it up.")
         _warn_of_no_gas(actor.chain, made.public.address)
@@ -136,11 +135,10 @@ def admit(
         for asked in applicants:
             applicant = replace(asked, name=name or asked.name, roles=granted or asked.roles)
             address, labels = address_text(applicant.address), ", ".join(applicant.roles.labels)
-            if not yes:
-                confirm(f"Admit {applicant.name!r}, {address}, as {labels}?")
+            confirm(f"Admit {applicant.name!r}, {address}, as {labels}?", yes)
             admitted = membership.admit(actor, applicant)
             address, labels = address_text(admitted.key.address), ", ".join(admitted.roles.labels)
-            show_line(f"{admitted.name} is member {admitted.id}: {address}, {labels}")
+            show(f"{admitted.name} is member {admitted.id}: {address}, {labels}")
             _warn_of_no_gas(actor.chain, admitted.key.address)
 
 
@@ -152,9 +150,10 @@ def revoke(who: Who, yes: Yes = False) -> None:
 
     with Home.default().actor() as actor:
         found = actor.ledger.members.find(who)
-        if found.revoked_at is None and (yes or confirm(f"Revoke {found.name!r} for good?")):
+        if found.revoked_at is None:
+            confirm(f"Revoke {found.name!r} for good?", yes)
             operator.revoke(actor, found)
-    show_line(f"{found.name} is revoked.")
+    show(f"{found.name} is revoked.")
 
 
 @member.command()
@@ -165,11 +164,10 @@ def handover(who: Who, yes: Yes = False) -> None:
 
     with Home.default().actor() as actor:
         found = actor.ledger.members.find(who)
-        if found.id != actor.ledger.members.operator and (
-            yes or confirm(f"Make {found.name!r} the operator? Only they can hand it back.")
-        ):
+        if found.id != actor.ledger.members.operator:
+            confirm(f"Make {found.name!r} the operator? Only they can hand it back.", yes)
             operator.hand_over(actor, found)
-    show_line(f"{found.name} is the operator.")
+    show(f"{found.name} is the operator.")
 
 
 @member.command("list")

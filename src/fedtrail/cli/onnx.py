@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fedtrail.cli.terminal import show, show_line
+from fedtrail.cli.options import AllowRecalled
+from fedtrail.cli.terminal import show
 from fedtrail.errors import InputError
 
 app = typer.Typer()
@@ -28,6 +29,7 @@ def onnx(
             "--to", metavar="MEMBER", help="Who can read it; by default, today's members."
         ),
     ] = None,
+    allow_recalled: AllowRecalled = False,
 ) -> None:
     """Export a detector or a trajectory encoder for an edge device."""
     if not model.is_file():
@@ -47,6 +49,6 @@ def onnx(
 
     with in_swarm(Home.default()) as actor:
         found = list(map(actor.ledger.members.find, readers)) if readers else None
-        listing = Listing(name=name, version=version, readers=found)
+        listing = Listing(name=name, version=version, readers=found, allow_recalled=allow_recalled)
         release = publish_onnx(actor, model, out, listing)
-    show_line(f"{release.ref}, signed by {actor.ledger.signer(release.record)}")
+    show(f"{release.ref}, signed by {actor.ledger.signer(release.record)}")

@@ -5,7 +5,10 @@ from typing import Annotated
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even at a terminal.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree without being asked.")]
+AllowRecalled = Annotated[
+    bool, typer.Option("--allow-recalled", help="Take a recalled model, to investigate it.")
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 ]

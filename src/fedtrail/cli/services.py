@@ -60,7 +60,7 @@ def up(
         "address": address_text(home.address() or bytes(20)),
         "deployment": str(home.deployment_file),
     }
-    show_json(facts) if as_json else show("\n".join(f"{k:<12}{v}" for k, v in facts.items()))
+    show_json(facts) if as_json else show(*(f"{k:<12}{v}" for k, v in facts.items()))
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -36,14 +36,14 @@ def demo(
 
     audits = run_demo(out, cheat=cheat)
     for job, audit in audits.items():
-        show(f"\n{job}: {out / job / 'report.html'}")
+        show("", f"{job}: {out / job / 'report.html'}")
         show_audit(audit)
-    note(f"\nTo repeat an audit, with nothing running:\n  {_audit_command(out / 'detection')}")
+    note("", "To repeat an audit, with nothing running:", f"  {_audit_command(out / 'detection')}")
     expected = {"detection": "fail" if cheat else "pass", "clustering": "pass"}
     if {job: audit.verdict for job, audit in audits.items()} != expected:
         raise FedtrailError("An audit did not end as it should have; its findings are above.")
     if cheat:
-        show("\nThe global server cheated, and the audit caught it.")
+        show("", "The global server cheated, and the audit caught it.")
 
 
 @app.command(rich_help_panel="Try it")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fedtrail.cli.options import AsJson, CodeOption, TaskNumber, Yes
+from fedtrail.cli.options import AllowRecalled, AsJson, CodeOption, TaskNumber, Yes
 from fedtrail.cli.reading import with_read_options
 from fedtrail.cli.terminal import (
     confirm,
@@ -17,7 +17,6 @@ from fedtrail.cli.terminal import (
     on_ending,
     show,
     show_json,
-    show_line,
     show_log,
     show_rows,
     timestamp_log,
@@ -47,6 +46,7 @@ def open_(
             "--from", metavar="MODEL", help="Start from a safetensors file, task:N or a release."
         ),
     ] = None,
+    allow_recalled: AllowRecalled = False,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -57,9 +57,15 @@ def open_(
     from fedtrail.peers import in_swarm
 
     with explaining(code), in_swarm(Home.default()) as actor:
-        opened = open_from_file(actor, terms, code=code, data=data, start=start, options=reading)
-    if not opened.terms.policy.auditors:
-        note("The terms name no auditor, so nobody will be able to recompute the areas' fusions.")
+        opened = open_from_file(
+            actor,
+            terms,
+            code=code,
+            data=data,
+            start=start,
+            options=reading,
+            allow_recalled=allow_recalled,
+        )
     note(f"Its servers and participants now run `fedtrail task join {opened.id}`.")
     _show_commands(opened, opened.issuer)
     show(str(opened.id))
@@ -72,8 +78,10 @@ def join(
     small_groups: Annotated[
         bool, typer.Option("--allow-small-groups", help="Consent to groups of under five vehicles.")
     ] = False,
+    allow_recalled: AllowRecalled = False,
 ) -> None:
     """Show a task's terms and who will be able to read what you send, and sign up to them."""
+    from fedtrail.consortium.starting import check_start, start_line
     from fedtrail.consortium.status import terms_lines
     from fedtrail.home import Home
     from fedtrail.peers import in_swarm
@@ -85,13 +93,13 @@ def join(
         places = places_to_join(actor, found)
         readers = {m for place in places for m in readers_of(found, place)} - {actor.member.id}
         others = (found.members.name(m) for m in sorted(readers) if not found.members.is_revoked(m))
-        for line in terms_lines(found):
-            show_line(line)
-        show_line(f"What you send can be read by: {', '.join(others) or 'nobody else'}.")
-        if yes or confirm("Join?"):
-            actor.chain.sync()
-            join_task(actor, found, small_groups=small_groups)
-            _show_commands(found, actor.member.id)
+        show(*terms_lines(found), start_line(actor.ledger, found))
+        show(f"What you send can be read by: {', '.join(others) or 'nobody else'}.")
+        check_start(actor, found, allow_recalled=allow_recalled)
+        confirm("Join?", yes)
+        actor.chain.sync()
+        join_task(actor, found, small_groups=small_groups)
+        _show_commands(found, actor.member.id)
 
 
 @task.command("list")
@@ -121,7 +129,7 @@ def status(
     if as_json:
         return show_json(facts)
     for line in status_lines(facts):
-        show_line(line)
+        show(line)
 
 
 @task.command()
@@ -136,7 +144,7 @@ def watch(number: TaskNumber) -> None:
         while True:
             lines = status_lines(facts := status(found, chain.now()))
             for line in (line for line in lines if line not in shown):
-                show_line(line)
+                show(line)
             if found.ended:
                 raise typer.Exit(int(facts["status"] not in ("reached", "exhausted")))
             shown = lines
@@ -152,8 +160,8 @@ def cancel(number: TaskNumber, yes: Yes = False) -> None:
 
     with Home.default().actor() as actor:
         found = actor.ledger.task(number)
-        if yes or found.ended or confirm(f"Cancel task {number} for good?"):
-            cancel_task(actor, found)
+        confirm(f"Cancel task {number} for good?", yes or found.ended)
+        cancel_task(actor, found)
     show(f"Task {number} is cancelled.")
 
 
@@ -164,6 +172,7 @@ def result(
     out: Annotated[Path, typer.Option(help="The model's file or, with --data, the labels'.")],
     data: Annotated[Path | None, typer.Option(help="Label these tracks with a clustering.")] = None,
     code: CodeOption = None,
+    allow_recalled: AllowRecalled = False,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -177,9 +186,9 @@ def result(
         found = actor.ledger.task(number)
         peers.connect(home, actor.ledger)
         if data:
-            write_labels(actor, found, data, out, code, reading)
+            write_labels(actor, found, data, out, code, reading, allow_recalled=allow_recalled)
         else:
-            write_model(actor, found, out)
+            write_model(actor, found, out, allow_recalled=allow_recalled)
     if not found.ended:
         note(f"Task {number} is still running; this is its model so far.")
     show(str(out))

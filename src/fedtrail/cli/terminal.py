@@ -7,32 +7,20 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import typer
+from fedtrail.errors import FedtrailError
+from fedtrail.text import printable
 
 
-def plain(text: str) -> str:
-    """`text` with its control characters spelled out, so that it cannot drive a terminal."""
-    if text.replace("\n", "").isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
-def show(text: str) -> None:
-    """Print a result."""
-    print(plain(text), flush=True)
-
-
-def show_line(text: str) -> None:
-    """Print one line, which a name inside it cannot break into two."""
-    show(text.replace("\n", "\\n"))
+def show(*lines: str) -> None:
+    """Print a result. Nothing inside a line can start another, or drive the terminal."""
+    print("\n".join(map(printable, lines)), flush=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows in columns."""
-    cells = [[plain(str(cell)).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        show("  ".join(map(str.ljust, row, widths)).rstrip())
+    show(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 
 
 def show_rows(rows: Sequence[Mapping[str, Any]], columns: Sequence[str], as_json: bool) -> None:
@@ -51,14 +39,21 @@ def show_json(value: object) -> None:
     print(json.dumps(value, indent=2), flush=True)
 
 
-def note(text: str) -> None:
-    """Print progress or a warning."""
-    print(plain(text), file=sys.stderr, flush=True)
+def note(*lines: str) -> None:
+    """Print progress, a warning or an error, as `show` would."""
+    print("\n".join(map(printable, lines)), file=sys.stderr, flush=True)
 
 
-def confirm(question: str) -> bool:
-    """Ask at a terminal, and end the command on a no. In a script, the command is the yes."""
-    return not sys.stdin.isatty() or typer.confirm(question, abort=True, err=True)
+def confirm(question: str, yes: bool) -> None:
+    """End the command unless `yes` is set, or the answer, typed or piped, is a yes."""
+    if yes:
+        return
+    print(f"{printable(question)} [y/N]: ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not (answer and sys.stdin.isatty()):
+        note("")  # No typed line ended the question.
+    if answer.strip().lower() not in ("y", "yes"):
+        raise FedtrailError("That was not agreed to, so it was not done. Answer yes, or add --yes.")
 
 
 def on_ending(handler: Callable[..., object]) -> None:
@@ -70,7 +65,7 @@ def on_ending(handler: Callable[..., object]) -> None:
 
 class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(self.format(record).replace("\n", "\\n"))
+        note(self.format(record))
 
 
 _PROGRESS = _Progress()

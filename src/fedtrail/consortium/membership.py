@@ -15,7 +15,8 @@ from fedtrail.files import read_small, write_file
 from fedtrail.home import Home
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.keys import CERTIFIED_BYTES, Key, PublicKeys
-from fedtrail.protocol.members import Member, Role, admission
+from fedtrail.protocol.members import Member, Members, Role, admission
+from fedtrail.protocol.names import appearance, is_plain
 from fedtrail.protocol.violations import ROLE_NAMES, Violation
 from fedtrail.roles import operator
 from fedtrail.roles.actor import Actor
@@ -80,6 +81,7 @@ def admit(actor: Actor, applicant: Applicant) -> Member:
     """Admit an applicant, unless that has been done."""
     known = actor.ledger.members.by_address.get(applicant.address)
     if known is None or known.revoked_at is not None:
+        _require_distinct(actor.ledger.members, applicant.name)
         operator.admit(actor, applicant.certified, applicant.roles, _visible(applicant.name))
         return actor.ledger.members.by_address[applicant.address]
     if applicant.roles not in known.roles:
@@ -121,9 +123,19 @@ def lacks_gas(chain: Chain, address: bytes) -> bool:
     return ether_of(chain, address) < SMALL_GAS * chain.rpc.number("eth_gasPrice") / 1e18
 
 
+def _require_distinct(members: Members, name: str) -> None:
+    """The contract refuses only a name that is taken, and not one that looks as if it were."""
+    other, other_name = members.by_appearance.get(appearance(name), (None, name))
+    if other and other_name != name:
+        raise InputError(
+            f"The name {name!a} looks like member {other.id}'s, {other_name!a}. "
+            "Give another with --name."
+        )
+
+
 def _visible(name: str) -> str:
     """Terms name members, so a name must not pass for another by what cannot be seen."""
-    if not name.isprintable() or name != " ".join(name.split()):
+    if not is_plain(name):
         raise InputError(
             f"The name {name[:70]!a} has invisible characters or stray spaces. Give a plain one."
         )

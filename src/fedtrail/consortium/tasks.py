@@ -7,17 +7,14 @@ from typing import Any
 
 from msgspec import structs
 
-from fedtrail.audit.references import find_parent
+from fedtrail.consortium.starting import starting_model
 from fedtrail.consortium.terms_file import read_terms
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.exchange.pulling import checked_content, require_trusted
+from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.files import write_file
 from fedtrail.jobs.code import BUILT_IN, TorchCode, code_for
 from fedtrail.protocol import tensors
-from fedtrail.protocol.reader import MAX_MODEL_BYTES
-from fedtrail.protocol.records import Kind
 from fedtrail.protocol.tasks import Task
-from fedtrail.protocol.tensors import Tensors
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.issuer import open_task
 from fedtrail.roles.participant import Participant
@@ -34,11 +31,15 @@ def open_from_file(
     data: Path | None = None,
     start: str | None = None,
     options: ReadOptions | None = None,
+    allow_recalled: bool = False,
 ) -> Task:
     """Open a task. Its first model is `start` (a file, `task:N` or a release), or a new one."""
     terms = read_terms(path, actor.ledger.members)
     policy = terms.policy
-    first, parents = (None, ()) if start is None else _starting_model(actor, start)
+    first, parent = None, None
+    if start is not None:
+        recalls = RecallCheck(actor.ledger, actor.member.id, allow=allow_recalled)
+        first, parent = starting_model(actor, start, recalls)
     if first is None or code or policy.job in BUILT_IN:
         own = code_for(policy.job, code, options)
         policy = structs.replace(policy, settings=own.plan(data, policy.settings))
@@ -47,6 +48,7 @@ def open_from_file(
             first = own.first_model(policy.settings, policy.seed)
         elif isinstance(own, TorchCode):
             own.require_fit(first, policy.settings)
+    parents = (parent.index,) if parent else ()
     terms = replace(terms, policy=structs.replace(policy, parents=parents))
     opened = open_task(actor, terms, first)
     for task in actor.ledger.tasks.values():
@@ -59,25 +61,7 @@ def open_from_file(
     return opened
 
 
-def _starting_model(actor: Actor, start: str) -> tuple[Tensors, tuple[int, ...]]:
-    if Path(start).is_file():
-        content, parents = Path(start).read_bytes(), tuple[int, ...]()
-    else:
-        record = find_parent(actor.ledger, start)
-        if record.kind is not Kind.PUBLISH:
-            return actor.reader.tensors(record), (record.index,)
-        release, parents = actor.ledger.releases.by_index[record.index], (record.index,)
-        require_trusted(actor.ledger, release, actor.ledger.signer(record))
-        if record.size > MAX_MODEL_BYTES:
-            raise InputError(f"{start} is over 16 GiB, too large to be a task's model.")
-        content = b"".join(checked_content(actor.reader, release))
-    try:
-        return tensors.parse(content), parents
-    except InputError as error:
-        raise InputError(f"{start} is {error}.") from None
-
-
-def write_model(actor: Actor, task: Task, out: Path) -> None:
+def write_model(actor: Actor, task: Task, out: Path, *, allow_recalled: bool = False) -> None:
     """Write the last global model that was signed off."""
     if out.suffix.lower() == ".csv":
         labels = ", or add --data to label your own tracks" if task.terms.clustering else ""
@@ -87,6 +71,7 @@ def write_model(actor: Actor, task: Task, out: Path) -> None:
             f"Task {task.id} has no model{'' if task.ended else ' yet'}: no round was signed off. "
             f"`fedtrail task status {task.id}` says why."
         )
+    RecallCheck(actor.ledger, actor.member.id, allow=allow_recalled).model(task.model)
     write_file(out, tensors.dump(actor.reader.tensors(task.model)), overwrite=False)
 
 
@@ -97,6 +82,8 @@ def write_labels(
     out: Path,
     code: str | None = None,
     options: ReadOptions | None = None,
+    *,
+    allow_recalled: bool = False,
 ) -> None:
     """Label a participant's own tracks, or its own code's items, with a task's medoids."""
     import polars as pl
@@ -114,6 +101,8 @@ def write_labels(
     if out.suffix.lower() == ".safetensors":
         raise InputError("Labels are a CSV file. Name one, or leave out --data for the model.")
     check_output(out, data)
+    if task.medoids:
+        RecallCheck(actor.ledger, actor.member.id, allow=allow_recalled).model(task.medoids)
     work: Any = code_for(policy.job, code, options).work(data, policy.settings, "cpu")
     labels = Participant(actor, work).labels(task)
     items = pl.DataFrame({"cluster": labels}).with_row_index("item")

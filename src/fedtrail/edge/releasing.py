@@ -7,22 +7,22 @@ from fedtrail.audit.references import find_parent
 from fedtrail.edge.export import export_onnx
 from fedtrail.errors import InputError
 from fedtrail.exchange.publishing import Listing, publish_path
-from fedtrail.exchange.pulling import require_trusted
+from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.protocol.releases import Release
 from fedtrail.roles.actor import Actor
 
 
 def publish_onnx(actor: Actor, model: Path, out: Path, listing: Listing) -> Release:
     """Export and publish a model, which must be a task's or a release that is not recalled."""
-    ledger = actor.ledger
     try:
-        source = find_parent(ledger, str(model.absolute()))  # A bare name could be a release's.
+        source = find_parent(actor.reader, model)
     except InputError:
         raise InputError(
             f"{model} is neither a task's model nor a release here, so the export would have no "
             f"parent. Publish it first: fedtrail publish {model} --name NAME"
         ) from None
-    if release := ledger.releases.by_index.get(source.index):
-        require_trusted(ledger, release, ledger.signer(source))
+    recalls = RecallCheck(actor.ledger, actor.member.id, allow=listing.allow_recalled)
+    recalls.model(source)
+    recalls.path(model, str(model))
     export_onnx(model, out)
     return publish_path(actor, out, replace(listing, parents=[source, *listing.parents]))

@@ -1,10 +1,10 @@
 """Publishing a release, sharing it with a later member, and recalling it."""
 
 import hashlib
+import logging
 import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,24 +13,25 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.exchange import archives
+from fedtrail.exchange.digests import tensor_digest
 from fedtrail.exchange.progress import reported
+from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.protocol import tensors
-from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.ancestry import is_adopted, known_model
 from fedtrail.protocol.members import Member
 from fedtrail.protocol.reader import MAX_RELEASE_BYTES
 from fedtrail.protocol.records import Kind, Record
-from fedtrail.protocol.releases import PUBLIC, Label, Notice, Release, encode_release
+from fedtrail.protocol.releases import NAME, PUBLIC, VERSION, Label, Notice, Release, encode_release
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.actor import Actor
 from fedtrail.streams import Chunk
 
 MAX_CARD_BYTES = 64_000
-_NAME = r"(?!task-?\d*$)(?=.*[^\d])\w[\w.\-/]{0,99}"
-_VERSION = r"\w[\w.+\-]{0,39}"
 # A keystore, a deployment file, a swarm key, and any private key in PEM.
 _KEY = re.compile(rb'"kdfparams"|"swarm_key"|^/key/swarm/psk/|^-----BEGIN [A-Z ]*PRIVATE KEY-----')
 _KEY_FILE_BYTES = 4096
-_RECOGNISED_BYTES = 256 << 20  # A larger file is not loaded to see if it is a task's model.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,7 @@ class Listing:
     card: str = ""
     public: bool = False
     readers: Sequence[Member] | None = None  # By default, every member.
+    allow_recalled: bool = False
 
 
 def publish_path(actor: Actor, path: Path, listing: Listing) -> Release:
@@ -64,34 +66,37 @@ def publish_path(actor: Actor, path: Path, listing: Listing) -> Release:
         raise InputError(f"{path} is empty, so there is nothing to publish.")
     if total > MAX_RELEASE_BYTES // 2:
         raise InputError(f"{path} is over 512 GiB. Publish it in parts.")
-    source = None if (folder := path.is_dir()) else _same_model(actor.ledger, path, total)
+    source = None if (folder := path.is_dir()) else _same_model(actor, path, total, listing)
+    _check_parents(actor, source, listing).path(path, str(path))
     content = reported(archives.pack(path, listed), "Stored", total)
     return _publish(actor, content, listing, source, folder=folder)
 
 
 def publish_model(actor: Actor, model: Record, listing: Listing) -> Release:
     """Publish a task's model as a safetensors file."""
+    _check_parents(actor, model, listing)
     content = tensors.pieces(actor.reader.tensors(model))
     return _publish(actor, content, listing, model, folder=False)
 
 
-def share(actor: Actor, release: Release, readers: Sequence[Member]) -> None:
+def share(
+    actor: Actor, release: Release, readers: Sequence[Member], *, allow_recalled: bool = False
+) -> None:
     """Let more members read a release. Its content stays as it is."""
     if release.public:
         raise InputError(f"{release.ref} is public: anyone can read it already.")
     if release.record.author != actor.member.id:
         publisher = actor.ledger.members.name(release.record.author)
         raise FedtrailError(f"Only {publisher}, its publisher, can share {release.ref}.")
-    if release.recall:
-        raise FedtrailError(f"{release.ref} is recalled, so nobody can pull it. Publish a new one.")
+    RecallCheck(actor.ledger, actor.member.id, allow=allow_recalled).model(release.record)
     _share(actor, actor.reader.release_key(release), readers)
 
 
-def recall(actor: Actor, release: Release, reason: str, cause: str = "") -> None:
-    """Mark a release so that `pull` refuses it, as its publisher or the operator."""
-    if not reason.strip():
+def recall(actor: Actor, release: Release, notice: Notice) -> None:
+    """Stop a release, as its publisher or the operator."""
+    if not notice.reason.strip():
         raise InputError("A recall needs a reason. Give it with --reason.")
-    details = msgspec.json.encode(Notice(reason=reason, cause=cause))
+    details = msgspec.json.encode(notice)
     actor.send(actor.statement(Kind.RECALL, context=release.record.hash(), details=details))
 
 
@@ -148,7 +153,7 @@ def _require_card(card: str) -> None:
 
 def _vacant_version(actor: Actor, listing: Listing) -> str:
     """The version to publish under."""
-    if not re.fullmatch(_NAME, listing.name, re.ASCII):
+    if not NAME.fullmatch(listing.name):
         raise InputError(
             f"{listing.name!r} cannot be a release's name. Use up to 100 letters, digits and "
             ". _ - /, not only digits; give the version with --version."
@@ -160,7 +165,7 @@ def _vacant_version(actor: Actor, listing: Listing) -> str:
     taken = {release.version for release in earlier}
     numbers = (int(version) for version in taken if re.fullmatch("[0-9]+", version))
     version = str(max(numbers, default=0) + 1) if listing.version is None else listing.version
-    if not re.fullmatch(_VERSION, version, re.ASCII):
+    if not VERSION.fullmatch(version):
         raise InputError(f"{version!r} cannot be a version. Use one such as 2 or 1.4.0.")
     if version in taken:
         raise FedtrailError(
@@ -178,10 +183,27 @@ def _share(actor: Actor, key: X25519PrivateKey, readers: Sequence[Member]) -> Re
     return actor.share_key(statement, key, ids)
 
 
-def _same_model(ledger: Ledger, path: Path, size: int) -> Record | None:
-    rounds = (round_ for task in ledger.tasks.values() for round_ in task.rounds)
-    models = {r.result.digest: r.result for r in rounds if r.result and r.signed_off}
-    if size <= _RECOGNISED_BYTES and any(abs(m.size - size) < 1 << 20 for m in models.values()):
-        with suppress(InputError):
-            return models.get(tensors.digest(tensors.parse(path.read_bytes())))
-    return None
+def _check_parents(actor: Actor, source: Record | None, listing: Listing) -> RecallCheck:
+    check = RecallCheck(actor.ledger, actor.member.id, allow=listing.allow_recalled)
+    for parent in filter(None, (source, *listing.parents)):
+        check.model(parent)
+    return check
+
+
+def _same_model(actor: Actor, path: Path, size: int, listing: Listing) -> Record | None:
+    """The task's model that a file holds: one named as a parent, or else the member's own."""
+    ledger = actor.ledger
+    sizes = (model.size for models in ledger.results.values() for model in models)
+    if not any(abs(stored - size) < 1 << 20 for stored in sizes):
+        return None
+    digest = tensor_digest(path) or b""
+    claims = [model for model in ledger.results.get(digest, ()) if is_adopted(ledger, model)]
+    named = next((model for model in claims if model in listing.parents), None)
+    model = named or known_model(ledger, digest, actor.member.id)
+    if claims and not model:
+        log.warning(
+            "Task %d, which you had no part in, claims these tensors. It is not recorded as their "
+            "source unless you add --parent record:%d.",
+            *(claims[0].task, claims[0].index),
+        )
+    return model

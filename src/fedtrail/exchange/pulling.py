@@ -7,6 +7,7 @@ from pathlib import Path
 from fedtrail.errors import FedtrailError, InputError, Unavailable
 from fedtrail.exchange import archives
 from fedtrail.exchange.progress import reported
+from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.files import atomic_file, atomic_folder, require_new_file, require_vacant
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.ledger import Ledger
@@ -19,7 +20,7 @@ _JOIN_FIRST = "Only members can be readers, so begin with `fedtrail member reque
 
 
 def require_trusted(ledger: Ledger, release: Release, signed_by: str) -> None:
-    """Refuse a release that is recalled, or that the named signer does not stand behind."""
+    """Refuse a release that the named signer does not stand behind."""
     if (address := parse_address(signed_by)) is None:
         raise InputError(
             f"{signed_by!r} is not an address. Give the publisher's, 0x and 40 digits."
@@ -31,17 +32,14 @@ def require_trusted(ledger: Ledger, release: Release, signed_by: str) -> None:
             f"{release.ref} was signed by {ledger.signer(release.record)} ({publisher.name}), "
             f"not by {signed_by}. Nothing was written."
         )
-    if release.recall and (notice := release.notice):
-        cause = f" It was reached by {notice.cause}." if notice.cause else ""
-        raise FedtrailError(
-            f"{release.ref} was recalled by {ledger.members.name(release.recall.author)}: "
-            f"{notice.reason.rstrip('.')}.{cause} Nothing was written."
-        )
 
 
-def require_pullable(ledger: Ledger, release: Release, signed_by: str, out: Path) -> Label:
+def require_pullable(
+    ledger: Ledger, release: Release, signed_by: str, out: Path, recalls: RecallCheck
+) -> Label:
     """The release's label, after all of the checks that need neither a key nor the content."""
     require_trusted(ledger, release, signed_by)
+    recalls.model(release.record)
     if release.label is None or release.record.size > MAX_RELEASE_BYTES:
         raise FedtrailError(
             f"{release.ref} is malformed, or of a newer format than this fedtrail's."
@@ -50,16 +48,23 @@ def require_pullable(ledger: Ledger, release: Release, signed_by: str, out: Path
     return release.label
 
 
-def pull(reader: Reader, release: Release, signed_by: str, out: Path) -> None:
+def pull(
+    reader: Reader, release: Release, signed_by: str, out: Path, recalls: RecallCheck | None = None
+) -> None:
     """Write a release to `out`, which must not exist yet. Nothing in it is ever run."""
-    label = require_pullable(reader.ledger, release, signed_by, out)
+    recalls = recalls or RecallCheck(reader.ledger)
+    label = require_pullable(reader.ledger, release, signed_by, out, recalls)
     content = reported(checked_content(reader, release), "Fetched", release.record.size)
+    # Only the bytes show a recalled model that was saved again, or put into a folder.
     if label.folder:
         with atomic_folder(out) as folder:
             archives.unpack(content, folder)
+            recalls.path(folder, release.ref, release.record.author)
     else:
         with atomic_file(out, overwrite=False) as file:
             file.writelines(content)
+            file.flush()
+            recalls.path(Path(file.name), release.ref, release.record.author)
 
 
 def checked_content(reader: Reader, release: Release) -> Iterator[Chunk]:

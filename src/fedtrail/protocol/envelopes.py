@@ -62,6 +62,15 @@ def unseal(envelope: Iterable[Chunk], key: X25519PrivateKey, bound_to: bytes) ->
             raise SealError("the envelope was altered or cut short") from None
 
 
+def can_seal_to(public_key: bytes) -> bool:
+    """False for a key of low order, such as all zeros, which HPKE refuses."""
+    try:
+        _wrap(bytes(32), public_key, b"")
+    except SealError:
+        return False
+    return True
+
+
 def keyring_size(readers: int) -> int:
     return len(_KEYRING) + readers * _KEYRING_ENTRY.size
 

@@ -7,6 +7,7 @@ from enum import IntFlag
 from fedtrail.errors import InputError
 from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import CERTIFIED_BYTES, PublicKeys
+from fedtrail.protocol.names import appearance, spelled
 from fedtrail.protocol.records import Kind, Record
 from fedtrail.protocol.violations import ROLE_NAMES, require
 
@@ -33,7 +34,7 @@ class Member:
     """A member, with every key that it has had."""
 
     id: int
-    name: str
+    name: str  # Escaped, if it could pass for another member's.
     roles: Role
     keys: list[tuple[int, PublicKeys]]  # Each with the index of the record that brought it.
     revoked_at: int | None = None
@@ -59,6 +60,9 @@ class Members:
     by_id: dict[int, Member] = field(default_factory=dict)
     by_address: dict[bytes, Member] = field(default_factory=dict)  # Former keys too.
     by_name: dict[bytes, Member] = field(default_factory=dict)
+    by_appearance: dict[str, tuple[Member, str]] = field(
+        default_factory=dict
+    )  # The first, as named.
     operator: int = 1
     epoch: int = 0
     key_changes: list[tuple[int, int]] = field(default_factory=list)  # record index, member
@@ -103,8 +107,16 @@ class Members:
         require(name not in self.by_name, "name_taken")
         roles = Role(record.details[CERTIFIED_BYTES] & sum(Role))
         number = len(self.by_id) + 1
-        member = Member(number, name.decode(errors="replace"), roles, [(record.index, keys)])
+        member = Member(
+            number, name.decode(errors="backslashreplace"), roles, [(record.index, keys)]
+        )
         self.by_id[number] = self.by_address[keys.address] = self.by_name[name] = member
+        # The contract takes any name that differs by a byte, so look-alikes are shown spelled out.
+        first, first_name = self.by_appearance.setdefault(
+            appearance(member.name), (member, member.name)
+        )
+        if first is not member:
+            first.name, member.name = spelled(first_name), spelled(member.name)
 
     def revoke(self, record: Record) -> None:
         member = self._subject(record)

@@ -34,9 +34,9 @@ class NoKey(FedtrailError):
 class BadKeyring(SealError):
     """A channel's owner did not wrap its key rightly to its readers."""
 
-    def __init__(self, channel: Record, cause: object) -> None:
-        self.channel = channel
-        super().__init__(f"the key that member {channel.author} shared is not usable: {cause}")
+    def __init__(self, ledger: Ledger, channel: Record, cause: object) -> None:
+        owner = ledger.members.name(channel.author)
+        super().__init__(f"the key that {owner} shared is not usable: {cause}")
 
 
 class Reader:
@@ -58,13 +58,13 @@ class Reader:
             readers_of(self.ledger, channel), channel.index
         )
         try:
-            if channel.size != envelopes.keyring_size(len(readers)):
-                raise SealError(f"its size does not fit its {len(readers)} readers")
+            if flaw := key_flaw(self.ledger, channel):
+                raise SealError(flaw)
             wraps = envelopes.read_keyring(b"".join(self.fetch(channel)))
             if wraps.keys() != readers.keys():
                 raise SealError("it is wrapped to other members than its readers")
         except SealError as error:
-            raise BadKeyring(channel, error) from None
+            raise BadKeyring(self.ledger, channel, error) from None
         return wraps
 
     def channel_key(self, channel: Record) -> X25519PrivateKey:
@@ -77,7 +77,7 @@ class Reader:
                     wrap, key.decryption, public_key_of(channel), bound_to
                 )
             except SealError as error:
-                raise BadKeyring(channel, f"for member {member}, {error}") from None
+                raise BadKeyring(self.ledger, channel, f"for member {member}, {error}") from None
         return self._unwrapped[channel.index]
 
     def tensors(self, record: Record) -> Tensors:
@@ -125,7 +125,7 @@ class Reader:
                 return member.id, key
         what = "a release"
         if channel.kind is Kind.CHANNEL:
-            what = f"task {channel.task}'s {purpose_of(channel).name.lower().replace('_', ' ')}"
+            what = f"task {channel.task}'s {purpose_of(channel).label}"
         names = [self.ledger.members.name(member) for member in dict.fromkeys(readers)]
         raise NoKey(
             f"This key cannot open {what}. That takes the key, as of record {channel.index}, of "
@@ -152,6 +152,16 @@ def public_checks(ledger: Ledger, record: Record) -> Record:
     if (channel := task.channel_of(record)) is None:
         raise Rejected(Reason.WRONG_CHANNEL, record)
     return channel
+
+
+def key_flaw(ledger: Ledger, channel: Record) -> str | None:
+    """Why a channel's or a share's key cannot be used, where anyone can tell."""
+    if not envelopes.can_seal_to(public_key_of(channel)):
+        return "it has low order, so nothing can be sealed to it"
+    readers = ledger.members.encryption_keys(readers_of(ledger, channel), channel.index)
+    if channel.size != envelopes.keyring_size(len(readers)):
+        return f"its size does not fit its {len(readers)} readers"
+    return None
 
 
 def shares_of(ledger: Ledger, release: Release) -> list[Record]:

@@ -1,5 +1,6 @@
 """Published model files, their keys and their recalls. Mirrors ModelReleases.sol."""
 
+import re
 import struct
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
@@ -16,6 +17,9 @@ from fedtrail.protocol.violations import require
 T = TypeVar("T")
 
 PUBLIC = 0  # In place of a channel: record 0 is always an admission.
+# What `publish` takes. The contract takes any bytes.
+NAME = re.compile(r"(?!task-?\d*$)(?=.*[^\d])\w[\w.\-/]{0,99}", re.ASCII)
+VERSION = re.compile(r"\w[\w.+\-]{0,39}", re.ASCII)
 
 
 class Label(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +38,13 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True):
     format: Literal[1] = 1
     reason: str = ""
     cause: str = ""  # The member, update or model that it was reached by.
+    copies: bool = True  # Whether it also stops the same content under other names.
+    descendants: bool = False  # Whether it also stops the models that came from it.
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whatever reached a release has reached its descendants too."""
+        return self.descendants or bool(self.cause)
 
 
 @dataclass
@@ -45,6 +56,7 @@ class Release:
     version: str
     label: Label | None  # None if the publisher wrote one that cannot be read.
     recall: Record | None = None
+    operator_recalled: bool = False  # Whether the recall's author was the operator at the time.
 
     @property
     def ref(self) -> str:
@@ -107,8 +119,7 @@ class Releases:
         owner = next((release.record.author for release in versions.values()), record.author)
         require(owner == record.author, "wrong_author", record.author, owner)
         require(version not in versions, "version_taken")
-        texts = (name.decode(errors="replace"), version.decode(errors="replace"))
-        release = Release(record, *texts, _read(body[end:], Label))
+        release = Release(record, _spelled(name), _spelled(version), _read(body[end:], Label))
         self.by_name.setdefault(name, {})[version] = release
         self.by_index[record.index] = self.by_hash[record.hash()] = release
 
@@ -120,6 +131,7 @@ class Releases:
         require(allowed, "wrong_author", record.author, publisher)
         require(release.recall is None, "already_recalled")
         release.recall = record
+        release.operator_recalled = record.author == self.members.operator
 
 
 def encode_release(name: str, version: str, label: Label) -> bytes:
@@ -131,6 +143,11 @@ def encode_release(name: str, version: str, label: Label) -> bytes:
 def shared_with(share: Record) -> list[int]:
     """The members that a share wraps the key to."""
     return [member for (member,) in struct.iter_unpack(">I", share.details[44:])]
+
+
+def _spelled(text: bytes) -> str:
+    """`publish` takes only ASCII, and no @. Others are spelled out, so that none passes for one."""
+    return text.decode("ascii", "backslashreplace").replace("@", r"\x40")
 
 
 def _read(data: bytes, form: type[T]) -> T | None:

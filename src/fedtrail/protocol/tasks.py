@@ -33,6 +33,10 @@ class Purpose(IntEnum):
     GLOBAL_MODELS = 2
     ROTATION = 3  # Carries nothing: its private key is the participants' secret.
 
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
 
 PURPOSES = {
     Kind.UPDATE: Purpose.UPDATES,

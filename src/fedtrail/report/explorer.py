@@ -28,6 +28,7 @@ from fedtrail.report.charts import line_chart, stacked_bars
 from fedtrail.report.grid import Marks, task_graph
 from fedtrail.report.page import page, render
 from fedtrail.report.verdict import checks_section, verdict_section
+from fedtrail.text import printable
 
 _ROW = 44  # The height of a line of the descent, as in explorer.css.
 
@@ -72,7 +73,7 @@ def audit_page(title: str, audit: Audit, *, lead: str, private: Sequence[Markup]
                 descent=_descent(audit, marks),
                 row=_ROW,
                 tasks=[_task(task, marks) for task in tasks if task.rounds],
-                data=_data(audit, doubts, marks, model),
+                data=_printable(_data(audit, doubts, marks, model)),
             )
         )
     sections += [*private, checks_section(audit, steps)] if ledger.entries else []
@@ -129,7 +130,7 @@ def _descent(audit: Audit, marks: Marks) -> list[dict[str, object]]:
             {
                 "step": record.index,
                 "name": release.ref if release else _name(ledger.tasks[record.task]),
-                "recalled": bool(release and release.recall),
+                "recalled": bool(audit.recalls.of(record)),
                 "broken": record.index in marks.flagged,
                 "about": "; ".join([f"by {ledger.members.name(record.author)}", *ways]),
                 "arcs": [(lines[subject_of(ledger, r)], i == step.copy_of) for i, r in parents],
@@ -167,6 +168,15 @@ def _data(
             for index, step in marks.steps.items()
         ],
     }
+
+
+def _printable(value: object) -> object:
+    """JSON data whose text the script can show as it is."""
+    if isinstance(value, dict):
+        return {key: _printable(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_printable, value))
+    return printable(value) if isinstance(value, str) else value
 
 
 def _outcome(audit: Audit, step: Step) -> str | None:

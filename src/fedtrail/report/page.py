@@ -1,6 +1,7 @@
 """The frame that every page shares, and the blocks that sections are made of.
 
-Every function returns Markup and escapes each plain string that it is given.
+Every function returns Markup and escapes each plain string that it is given. Escape characters
+and direction marks are spelled out.
 """
 
 import base64
@@ -13,10 +14,12 @@ import jinja2
 from markupsafe import Markup
 
 from fedtrail.files import write_file
+from fedtrail.text import printable
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("fedtrail.report"),
     autoescape=True,
+    finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

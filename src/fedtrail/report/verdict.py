@@ -57,7 +57,7 @@ def checks_section(audit: Audit, drawn: Collection[int]) -> Markup:
         claims={
             ("Recomputed", "Worked out again from the signed inputs."): +audit.recomputed,
             ("Attested", "On the record, but nobody else can check it."): +audit.attested,
-            ("Unchecked", "This audit lacked what it takes."): Counter(
+            ("Unchecked", "This audit lacked what it takes, or stopped short."): Counter(
                 finding.rule.replace("_", " ") for finding in audit.unchecked
             ),
         },

@@ -17,7 +17,7 @@ from fedtrail.protocol.eip712 import address_text, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Member
-from fedtrail.protocol.reader import Reader
+from fedtrail.protocol.reader import BadKeyring, Reader, key_flaw
 from fedtrail.protocol.records import CONTENT, Kind, Record, Statement
 from fedtrail.protocol.tasks import Purpose, Task, public_key_of
 from fedtrail.protocol.tensors import Tensors
@@ -115,6 +115,8 @@ class Actor:
 
     def seal(self, statement: Statement, content: Iterable[Chunk], channel: Record) -> Statement:
         """Store content so that only the channel's readers can open it."""
+        if not envelopes.can_seal_to(public_key_of(channel)):
+            raise BadKeyring(self.ledger, channel, key_flaw(self.ledger, channel))
         bound_to = envelopes.binding(self.ledger.domain, statement)
         envelope = envelopes.seal(content, public_key_of(channel), bound_to)
         return self.store(statement, envelope, channel.index)
@@ -154,7 +156,7 @@ class Actor:
                 self.chain.wait(0.25)
                 self.chain.sync()
         else:
-            self.report(record, f"shared a new key for {purpose.name.lower().replace('_', ' ')}")
+            self.report(record, f"shared a new key for {purpose.label}")
         return True
 
     def channel(self, task: Task, purpose: Purpose, area: int = 0) -> Record:

@@ -9,7 +9,7 @@ from fedtrail.audit.evidence import Evidence
 from fedtrail.audit.exports.bom import bill_of_materials
 from fedtrail.audit.exports.materials import Material, materials_of
 from fedtrail.audit.exports.provenance import envelope, public_pem, statement
-from fedtrail.audit.questions import Keys, audit_at, traced
+from fedtrail.audit.questions import Keys, audit_at, own_keys, traced
 from fedtrail.audit.sources import Place
 from fedtrail.audit.tracing.lineage import Lineage
 from fedtrail.audit.verifier.scope import subject_of
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def export_bundle(place: Place, out: Path) -> tuple[Evidence, list[Record]]:
     """Write the bundle. Returns what it was made from, and the records whose content is gone."""
-    with place.evidence() as evidence:
+    with place.evidence(own_keys) as evidence:
         ledger = evidence.ledger
         if not (subjects := [subject_of(ledger, record) for record in evidence.subjects]):
             raise FedtrailError(f"These records hold nothing to export ({evidence.broken[0]}).")

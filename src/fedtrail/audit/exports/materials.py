@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedtrail.audit.references import digests_of
 from fedtrail.audit.tracing.lineage import Lineage
 from fedtrail.audit.tracing.steps import signing_of, title_of
-from fedtrail.audit.verifier.scope import is_adopted
 from fedtrail.errors import FedtrailError, InputError
+from fedtrail.exchange.digests import release_digest, tensor_digest
 from fedtrail.ipfs.cids import cid_text
+from fedtrail.protocol.ancestry import RESULTS, is_adopted
 from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.recalls import Recall
 from fedtrail.protocol.records import Kind, Record
 
 
@@ -46,21 +47,23 @@ def materials_of(lineage: Lineage, file: Path | None = None) -> list[Material]:
     for index in lineage.weights:
         record, sources = steps[index].record, list(steps[index].parents)
         if index in named or record.kind is Kind.FIRST_MODEL:
-            in_round = record.kind in (Kind.GLOBAL_MODEL, Kind.CLUSTERING)
-            if in_round and (first := ledger.tasks[record.task].first_model):
+            if record.kind in RESULTS and (first := ledger.tasks[record.task].first_model):
                 sources = [first.index]
             digests = _digests(lineage, record, file if record == lineage.model else None)
             uri = f"ipfs://{cid_text(record.cid)}"
-            name, facts = title_of(ledger, record), _facts(ledger, record)
+            name, facts = (
+                title_of(ledger, record),
+                _facts(ledger, record, lineage.audit.recalls.of(record)),
+            )
             materials.append(Material(record, name, uri, digests, sources, facts))
     return materials
 
 
-def _facts(ledger: Ledger, record: Record) -> dict[str, object]:
+def _facts(ledger: Ledger, record: Record, recall: Recall | None) -> dict[str, object]:
     facts = signing_of(ledger, record)
     facts["unverified_transaction"] = facts.pop("transaction")
-    if (release := ledger.releases.by_index.get(record.index)) and release.notice:
-        facts["recalled"] = release.notice.reason
+    if recall:
+        facts["recalled"] = recall.notice.reason
     return facts
 
 
@@ -69,7 +72,6 @@ def _digests(lineage: Lineage, record: Record, file: Path | None) -> dict[str, s
         label = lineage.ledger.releases.by_index[record.index].label
         return {"fedtrailFolder1" if label and label.folder else "sha256": record.digest.hex()}
     digests = {"fedtrailTensors1": record.digest.hex()}
-    if file:
-        of_bytes, *of_tensors = digests_of(file)
-        digests |= {"sha256": of_bytes.hex()} if record.digest in of_tensors else {}
+    if file and tensor_digest(file) == record.digest:
+        digests["sha256"] = release_digest(file).hex()
     return digests

@@ -1,6 +1,7 @@
 """Impact: forward from a member, an update or a model, to all that it may have shaped.
 
-It errs on the side of including, because a recall rests on it.
+It errs on the side of including, because a recall rests on it. But it follows no digest that merely
+matches: a member could then have an honest model recalled, by signing its digest.
 """
 
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from typing import Any
 
 from fedtrail.audit.references import find_source
 from fedtrail.audit.tracing.steps import UNVERIFIED, Steps, facts_of, steps_of, title_of
-from fedtrail.audit.verifier.scope import MODELS
+from fedtrail.protocol.ancestry import MODELS, copied_model, took_part
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Member
 from fedtrail.protocol.records import Kind, Record
@@ -41,6 +42,18 @@ class Impact:
         return [r for index, r in self.ledger.releases.by_index.items() if index in self.reached]
 
     @property
+    def copies(self) -> list[Record]:
+        """Later releases and first models that only have the digest of one that was reached."""
+        models = (step.record for step in self.steps.values() if step.record.kind in MODELS)
+        firsts, copies = dict[bytes, int](), []
+        for record in (record for record in models if record.cid):
+            copied = copied_model(self.ledger, record)
+            first = firsts.setdefault(record.digest, record.index)
+            if first in self.reached and record.index not in self.reached and not copied:
+                copies += [record] if record.kind in (Kind.PUBLISH, Kind.FIRST_MODEL) else []
+        return copies
+
+    @property
     def unknown(self) -> list[Release]:
         """Later releases whose parents cannot be read, so that nothing can be said of them."""
         start = next(iter(self.reached), len(self.ledger.entries))
@@ -64,23 +77,24 @@ class Impact:
             "sources": described(self.sources),
             "models": described(self.models),
             "releases": described(release.record for release in self.releases),
+            "copies": [facts_of(self.ledger, self.steps[r.index]) for r in self.copies],
             "unknown": [release.ref for release in self.unknown],
             "records": list(self.reached),
         }
 
 
 def impact_of(ledger: Ledger, source: str) -> Impact:
-    """Follow a member, or anything that `find_record` knows, through the whole deployment."""
+    """Follow a member, or anything that `find_claims` knows, through the whole deployment."""
     steps, found = steps_of(ledger), find_source(ledger, source)
     if isinstance(found, Member):
         cause = f"the member {found.name}"
         seeds = {i for i, step in steps.items() if found.id in step.makers and step.record.cid}
-    elif found.kind is Kind.OPEN:
-        cause = f"task {found.task}"
+    elif found[0].kind is Kind.OPEN:
+        cause = f"task {found[0].task}"
         made = (step.record for step in steps.values() if step.base is not None)
-        seeds = {record.index for record in made if record.task == found.task and record.cid}
+        seeds = {record.index for record in made if record.task == found[0].task and record.cid}
     else:
-        cause, seeds = f"the {title_of(ledger, found)}", _same_content(steps, found)
+        cause, seeds = f"the {title_of(ledger, found[0])}", _with_originals(ledger, found)
     reached: dict[int, tuple[int, str] | None] = {}
     for index, step in steps.items():
         if index in seeds:
@@ -90,19 +104,16 @@ def impact_of(ledger: Ledger, source: str) -> Impact:
     return Impact(ledger, steps, cause, reached)
 
 
-def reached_releases(ledger: Ledger, source: str) -> tuple[list[Release], str]:
-    """The releases that a source reached, oldest first, and the source in words."""
-    impact = impact_of(ledger, source)
-    return impact.releases, impact.cause
+def _with_originals(ledger: Ledger, sources: list[Record]) -> set[int]:
+    """A bad release is as bad as the task's model that it is a copy of.
 
-
-def _same_content(steps: Steps, source: Record) -> set[int]:
-    """A bad model is as bad under another name, and as the task's model that it is a copy of."""
-    digests = {source.digest}
-    for step in steps.values():
-        if step.record.digest == source.digest and step.copy_of in steps:
-            digests.add(steps[step.copy_of].record.digest)
-    # An update that only repeats its base does not make that base a source.
-    kinds = MODELS if source.kind in MODELS else (source.kind,)
-    records = (step.record for step in steps.values())
-    return {r.index for r in records if r.cid and r.digest in digests and r.kind in kinds}
+    That it is a copy is its publisher's word, which counts only from somebody in that task.
+    """
+    indexes = {source.index for source in sources}
+    for source in sources:
+        model = copied_model(ledger, source)
+        if model and model.kind is not Kind.PUBLISH:
+            is_operator = source.author == ledger.members.operator
+            if is_operator or took_part(ledger.tasks[model.task], source.author):
+                indexes.add(model.index)
+    return indexes

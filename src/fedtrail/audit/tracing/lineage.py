@@ -137,6 +137,7 @@ class Lineage:
             "findings": list(map(asdict, self.audit.findings)),
             "doubts": list(map(asdict, self.doubts)),
             "unchecked": sorted({gap.rule for gap in self.audit.unchecked}),
+            "recalled": self.audit.recall_note and self.audit.recall_note.message,
             "unverified": UNVERIFIED,
             "members": list(map(asdict, self.contributions)),
             "releases": [origin.ref for origin in self.origins if isinstance(origin, Release)],

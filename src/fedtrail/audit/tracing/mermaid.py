@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fedtrail.audit.tracing.lineage import Lineage
 from fedtrail.audit.tracing.steps import Step, signing_of, title_of
 from fedtrail.protocol.records import Kind
+from fedtrail.text import printable
 
 # Mermaid's defaults refuse a chart with more edges or characters than these.
 _MOST_EDGES = 500
@@ -71,4 +72,6 @@ def _describe(lineage: Lineage, step: Step, *, counting: bool) -> Iterator[str]:
 
 def _label(*lines: str) -> str:
     """Mermaid reads HTML, Markdown and its own syntax in a label, so nearly all goes as a code."""
-    return "<br>".join(_UNSAFE.sub(lambda match: f"#{ord(match[0])};", line) for line in lines)
+    return "<br>".join(
+        _UNSAFE.sub(lambda match: f"#{ord(match[0])};", printable(line)) for line in lines
+    )

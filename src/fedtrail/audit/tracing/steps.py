@@ -4,14 +4,14 @@ Every edge leads to an earlier record, so one pass in the order of the record vi
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from fedtrail.audit.verifier.scope import parents_of
 from fedtrail.fl.review import inputs_of, is_possible, public_faults
 from fedtrail.ipfs.cids import cid_text
+from fedtrail.protocol.ancestry import copied_model, parents_of, unnamed_start
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import Kind, Record
@@ -34,7 +34,7 @@ class Step:
     parents: tuple[int, ...] = ()  # What a first model or a release came from.
     copy_of: int | None = None  # The parent whose very tensors it holds.
     drew_on: tuple[int, ...] = ()  # The inputs that may have shaped a fusion's result.
-    twin: int | None = None  # The first step with the same digest.
+    unnamed_start: int | None = None  # The model that a first model equals, but does not name.
     makers: tuple[int, ...] = ()  # The members who had a hand in it.
 
     @property
@@ -51,8 +51,8 @@ class Step:
         yield from ((index, "parent") for index in self.parents)
         if self.base is not None and self.record.cid:
             yield self.base, "base"
-        if self.twin is not None:
-            yield self.twin, "identical"
+        if self.unnamed_start is not None:
+            yield self.unnamed_start, "identical"
 
 
 Steps = dict[int, Step]
@@ -62,17 +62,11 @@ def steps_of(ledger: Ledger) -> Steps:
     """Every step of a deployment by record index, oldest first."""
     found = [step for task in ledger.tasks.values() for step in _task_steps(ledger, task)]
     for release in ledger.releases.by_index.values():
-        record, label = release.record, release.label
+        record, copied = release.record, copied_model(ledger, release.record)
         parents = tuple(parent.index for parent in parents_of(ledger, record))
-        is_copy = label and label.same_as_parent and parents and parents[0] == label.parents[0]
-        copy_of = parents[0] if is_copy else None
+        copy_of = copied.index if copied else None
         found.append(Step(record, parents=parents, copy_of=copy_of, makers=(record.author,)))
-    steps, firsts = Steps(), dict[bytes, int]()
-    for step in sorted(found, key=lambda step: step.record.index):
-        index = step.record.index
-        first = firsts.setdefault(step.record.digest, index) if step.record.cid else index
-        steps[index] = step if first == index else replace(step, twin=first)
-    return steps
+    return {step.record.index: step for step in sorted(found, key=lambda step: step.record.index)}
 
 
 def area_weights(steps: Steps, task: Task, round_: Round) -> list[float]:
@@ -148,11 +142,12 @@ def _place(ledger: Ledger, record: Record) -> dict[str, Any]:
 
 def _task_steps(ledger: Ledger, task: Task) -> Iterator[Step]:
     if first := task.first_model:
-        parents = parents_of(ledger, first)
+        parents, start = parents_of(ledger, first), unnamed_start(ledger, task)
         yield Step(
             first,
             parents=tuple(parent.index for parent in parents),
             copy_of=next((p.index for p in parents if _tensors(ledger, p) == first.digest), None),
+            unnamed_start=start.index if start else None,
             makers=(first.author,),
         )
     dealers = tuple(channel.author for channel in task.channels.get((Purpose.ROTATION, 0), ()))
@@ -196,8 +191,4 @@ def _drew_on(
 
 def _tensors(ledger: Ledger, model: Record) -> bytes:
     """The digest of a model's tensors. A release signs its file, so it has one only as a copy."""
-    if model.kind is Kind.PUBLISH:
-        label = ledger.releases.by_index[model.index].label
-        if label and label.same_as_parent and (parents := parents_of(ledger, model)):
-            return parents[0].digest
-    return model.digest
+    return (copied_model(ledger, model) or model).digest

@@ -76,6 +76,8 @@ def impact_lines(impact: Impact) -> Iterator[str]:
         way = impact.reached[release.record.index]
         through = f", through the {title_of(ledger, ledger.records[way[0]])}" if way else ""
         yield f"  release  {release.ref}{' (recalled)' if release.recall else ''}{through}"
+    for record in impact.copies:
+        yield f"  copy     {title_of(ledger, record)}: it has a reached model's digest"
     for release in impact.unknown:
         yield f"  unknown  {release.ref}: its parents cannot be read"
     if not impact.models and not impact.releases:

@@ -9,11 +9,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fedtrail.audit.verifier.content import NOTHING_OPENED, not_recomputed
 from fedtrail.audit.verifier.findings import Audit, Finding
 from fedtrail.audit.verifier.history import check_history, confirmed_records, replay
 from fedtrail.audit.verifier.releases import check_release
-from fedtrail.audit.verifier.scope import is_adopted, scope_of
+from fedtrail.audit.verifier.scope import scope_of
 from fedtrail.audit.verifier.tasks import CheckRounds, check_rounds, check_task
+from fedtrail.protocol.ancestry import is_adopted
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Fetch, Reader
@@ -38,7 +40,13 @@ def verify(
     audit.add(history := check_history(ledger, scope, trust))
     audit.findings += broken
     # In a history that is known to be false, honest work looks wrong: nobody is judged by it.
-    if not history.findings:
+    if history.findings:
+        audit.unchecked.append(
+            not_recomputed(NOTHING_OPENED, "the checkpoint contradicts the records")
+        )
+    elif broken and not subjects:
+        audit.unchecked.append(not_recomputed(NOTHING_OPENED, "the records lack what was named"))
+    else:
         for task in scope.tasks:
             audit.add(check_task(reader, task, rounds))
         for release in scope.releases:
@@ -46,6 +54,8 @@ def verify(
     if newest and not is_adopted(ledger, newest):
         message = f"its {newest.kind.label} is no signed-off result; the verdict is on its task"
         audit.notes.insert(0, Finding.about(ledger, newest, "not_signed_off", message))
+    if recalled := audit.recall_note:
+        audit.notes = [recalled, *(note for note in audit.notes if note.record != recalled.record)]
     confirmed = confirmed_records(ledger, trust)
     audit.findings = [
         replace(finding, may_be_forged=finding.record is not None and finding.record >= confirmed)

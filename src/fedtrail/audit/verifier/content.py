@@ -6,9 +6,11 @@ from contextlib import contextmanager, suppress
 from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.errors import Unavailable
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import BadKeyring, NoKey, Reader
+from fedtrail.protocol.reader import BadKeyring, NoKey, Reader, key_flaw
 from fedtrail.protocol.records import Kind, Record
 from fedtrail.protocol.verdicts import Rejected
+
+NOTHING_OPENED = "no verdict, fusion or release was recomputed"
 
 
 @contextmanager
@@ -22,6 +24,22 @@ def unchecked_if_unreadable(ledger: Ledger, record: Record, tally: Tally) -> Ite
         cause = "no key at hand opens it" if isinstance(error, NoKey) else error
         message = f"its {what} was not checked: {cause}"
         tally.unchecked.append(Finding.about(ledger, record, rule, message))
+
+
+def not_recomputed(what: str, cause: str, record: Record | None = None) -> Finding:
+    """An entry for checks that a broken rule cut short. It is about no member."""
+    task, number = (record.task, record.round) if record and record.kind.has_round else (0, 0)
+    return Finding("not_recomputed", f"{what}, as {cause}", None, number or None, task or None)
+
+
+def check_unused_keys(ledger: Ledger, channels: Iterable[Record]) -> Tally:
+    """A key that nothing could be sealed to stalls a task, and leaves no content to show it."""
+    tally = Tally()
+    for channel in channels:
+        if flaw := key_flaw(ledger, channel):
+            message = str(BadKeyring(ledger, channel, flaw))
+            tally.findings.append(Finding.about(ledger, channel, "wrong_wrap", message))
+    return tally
 
 
 def check_keyrings(reader: Reader, channels: Iterable[Record]) -> Tally:

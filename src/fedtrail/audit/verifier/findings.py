@@ -2,11 +2,13 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from fedtrail.audit.verifier.scope import Scope, result_of
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.recalls import Recalls
 from fedtrail.protocol.records import Checkpoint, Record
 
 
@@ -87,6 +89,18 @@ class Audit(Tally):
     def model(self) -> Record | None:
         """The record of the audited model, if there is one."""
         return self.subject and result_of(self.ledger, self.subject)
+
+    @cached_property
+    def recalls(self) -> Recalls:
+        return Recalls(self.ledger)
+
+    @property
+    def recall_note(self) -> Finding | None:
+        """Says that a recall stops the audited model, if one does."""
+        if not (self.model and (recall := self.recalls.of(self.model))):
+            return None
+        message = recall.explain(self.ledger, "this model").removesuffix(".")
+        return Finding.about(self.ledger, recall.record, "recalled", message)
 
     @property
     def verdict(self) -> Literal["pass", "fail", "incomplete"]:

@@ -2,12 +2,13 @@
 
 import hashlib
 
-from fedtrail.audit.verifier.content import check_keyrings, unchecked_if_unreadable
+from fedtrail.audit.verifier.content import check_keyrings, not_recomputed, unchecked_if_unreadable
 from fedtrail.audit.verifier.findings import Finding, Tally
-from fedtrail.audit.verifier.scope import parents_of
 from fedtrail.errors import InputError
 from fedtrail.protocol import tensors
+from fedtrail.protocol.ancestry import parents_of
 from fedtrail.protocol.envelopes import SealError
+from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import MAX_MODEL_BYTES, BadKeyring, Reader, shares_of
 from fedtrail.protocol.releases import Release
 
@@ -23,15 +24,13 @@ def check_release(reader: Reader, release: Release) -> Tally:
     if release.recall and release.notice:
         message = f"it recalled {release.ref}: {release.notice.reason}"
         tally.notes.append(Finding.about(ledger, release.recall, "recalled", message))
-    parents = parents_of(ledger, record)
-    declared = release.label.parents if release.label else ()
-    is_copy = bool(release.label and release.label.same_as_parent)
-    if release.label is None:
-        fail("bad_release", "has a label that cannot be read")
-    elif len(parents) != len(set(declared)) or (is_copy and not parents):
-        fail("bad_release", "names a parent that is not an earlier model or release")
-    elif not release.public and not shares_of(ledger, release):
-        fail("bad_release", "is sealed to a key that its publisher never shared")
+    parents, is_copy = (
+        parents_of(ledger, record),
+        bool(release.label and release.label.same_as_parent),
+    )
+    if flaw := _flaw(ledger, release):
+        fail("bad_release", flaw)
+        tally.unchecked.append(not_recomputed(f"{release.ref} was not read", f"it {flaw}"))
     else:
         tally.attested["parents"] += len(parents) - is_copy
         with unchecked_if_unreadable(ledger, record, tally):
@@ -42,6 +41,17 @@ def check_release(reader: Reader, release: Release) -> Tally:
                 fail("wrong_parent", "is not the model that it claims to be a copy of")
             tally.recomputed["releases"] += 1
     return tally
+
+
+def _flaw(ledger: Ledger, release: Release) -> str | None:
+    if (label := release.label) is None:
+        return "has a label that cannot be read"
+    parents = parents_of(ledger, release.record)
+    if len(parents) != len(set(label.parents)) or (label.same_as_parent and not parents):
+        return "names a parent that is not an earlier model or release"
+    if not release.public and not shares_of(ledger, release):
+        return "is sealed to a key that its publisher never shared"
+    return None
 
 
 def _read(reader: Reader, release: Release, *, keep: bool) -> tuple[bytes | None, bytes]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fedtrail.audit.verifier.content import unchecked_if_unreadable
+from fedtrail.audit.verifier.content import not_recomputed, unchecked_if_unreadable
 from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.audit.verifier.scope import round_content
 from fedtrail.fl import review
@@ -22,7 +22,10 @@ def check_round(reader: Reader, round_: Round) -> Tally:
     base: Tensors | None = {} if round_.clustering else None
     for fusion in round_.fusions:
         faults, checked = review.public_faults(ledger, fusion), False
-        if not faults:
+        if faults:
+            what = f"the {fusion.kind.label} was not recomputed"
+            tally.unchecked.append(not_recomputed(what, "its verdicts are plainly wrong", fusion))
+        else:
             with unchecked_if_unreadable(ledger, fusion, tally):
                 base = reader.tensors(round_.base) if base is None else base
                 faults = review.recompute(reader, fusion, base)
@@ -83,6 +86,8 @@ def _notes(ledger: Ledger, fusion: Record, tally: Tally) -> Iterator[Finding]:
         if verdict.reason.accepted and record.kind is Kind.UPDATE:
             twins[record.digest].append(record)
             tally.attested["sample counts"] += any(record.details[12:])
+        elif verdict.reason.accepted and record.kind is Kind.GROUP_MEANS:
+            tally.attested["group sizes"] += 1
     for first, *others in twins.values():
         for record in others:
             message = f"its update equals {ledger.members.name(first.author)}'s"

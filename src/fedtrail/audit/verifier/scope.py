@@ -1,17 +1,16 @@
 """What an audit covers: its subjects, their ancestors, and the content that those rest on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from fedtrail.fl.review import inputs_of, public_reason
+from fedtrail.protocol.ancestry import parents_of
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import shares_of
 from fedtrail.protocol.records import Kind, Record
 from fedtrail.protocol.releases import Release
 from fedtrail.protocol.tasks import Purpose, Round, Task
 from fedtrail.protocol.verdicts import Reason, verdicts_of
-
-MODELS = (Kind.FIRST_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.PUBLISH)
 
 
 @dataclass(frozen=True)
@@ -34,31 +33,11 @@ def result_of(ledger: Ledger, record: Record) -> Record | None:
     return ledger.tasks[record.task].medoids or ledger.tasks[record.task].model
 
 
-def is_adopted(ledger: Ledger, record: Record) -> bool:
-    """Whether a record opens a task, or is a release, a first model or a signed-off result."""
-    if record.kind in (Kind.OPEN, Kind.PUBLISH, Kind.FIRST_MODEL):
-        return True
-    round_ = ledger.tasks[record.task].rounds[record.round - 1]
-    return round_.signed_off and record == round_.result
-
-
-def parents_of(ledger: Ledger, record: Record) -> list[Record]:
-    """The earlier models and releases that a release, or a task's first model, came from.
-
-    Besides those that it declares, a task descends from the last model with its first one's digest.
-    """
-    if record.kind is Kind.PUBLISH:
-        indexes = list(ledger.releases.by_index[record.index].parents)
-    else:
-        record = ledger.tasks[record.task].opening
-        indexes = list(ledger.tasks[record.task].terms.policy.parents)
-        same = ledger.results.get(record.digest, [])
-        indexes += [model.index for model in same if model.index < record.index][-1:]
-    found = (ledger.records.get(index) for index in dict.fromkeys(indexes))
-    return [r for r in found if r and r.index < record.index and r.kind in MODELS]
-
-
-def scope_of(ledger: Ledger, subjects: Iterable[Record]) -> Scope:
+def scope_of(
+    ledger: Ledger,
+    subjects: Iterable[Record],
+    parents: Callable[[Ledger, Record], list[Record]] = parents_of,
+) -> Scope:
     """The tasks and releases that these records belong to, with all their ancestors."""
     found: dict[int, Record] = {}
     pending = list(subjects)
@@ -66,7 +45,7 @@ def scope_of(ledger: Ledger, subjects: Iterable[Record]) -> Scope:
         record = subject_of(ledger, pending.pop())
         if record.index not in found:
             found[record.index] = record
-            pending += parents_of(ledger, record)
+            pending += parents(ledger, record)
     records = [found[index] for index in sorted(found)]
     return Scope(
         [ledger.tasks[record.task] for record in records if record.kind is Kind.OPEN],

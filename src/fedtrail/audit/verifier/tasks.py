@@ -1,13 +1,20 @@
 """Checking one task: its terms, its keyrings, its first model and its rounds."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from fedtrail.audit.verifier.content import check_keyrings, unchecked_if_unreadable
+from fedtrail.audit.verifier.content import (
+    check_keyrings,
+    check_unused_keys,
+    not_recomputed,
+    unchecked_if_unreadable,
+)
 from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.audit.verifier.rounds import check_round
-from fedtrail.audit.verifier.scope import parents_of, task_content
+from fedtrail.audit.verifier.scope import task_content
+from fedtrail.protocol.ancestry import parents_of
+from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.tasks import Round, Task
+from fedtrail.protocol.tasks import Purpose, Round, Task
 from fedtrail.protocol.terms import RULES
 from fedtrail.protocol.verdicts import Rejected
 
@@ -24,12 +31,16 @@ def check_task(reader: Reader, task: Task, rounds: CheckRounds) -> Tally:
     ledger, opening = reader.ledger, task.opening
     if task.flaw:
         message = f"its terms are not usable: {task.flaw}"
-        return Tally([Finding.about(ledger, opening, "bad_terms", message)])
+        gap = not_recomputed(f"task {task.id} was not recomputed", "its terms are not usable")
+        return Tally([Finding.about(ledger, opening, "bad_terms", message)], [gap])
     if task.terms.policy.rules != RULES:
         message = f"this fedtrail does not have the rules {task.terms.policy.rules}"
         return Tally(unchecked=[Finding.about(ledger, opening, "unknown_rules", message)])
     keyrings, _ = task_content(ledger, task)
     tally = check_keyrings(reader, keyrings)
+    shared = {channel for history in task.channels.values() for channel in history}
+    tally.add(check_unused_keys(ledger, sorted(shared - set(keyrings), key=lambda r: r.index)))
+    tally.notes += _missing_keys(ledger, task)
     parents = parents_of(ledger, opening)
     tally.attested["parents"] += sum(parent.digest != opening.digest for parent in parents)
     if first := task.first_model:
@@ -43,3 +54,15 @@ def check_task(reader: Reader, task: Task, rounds: CheckRounds) -> Tally:
     if not task.ended:
         tally.notes.append(Finding("still_running", "the task has not ended", task=task.id))
     return tally
+
+
+def _missing_keys(ledger: Ledger, task: Task) -> Iterator[Finding]:
+    """Name the server for want of whose key others could send nothing in a round that is over."""
+    if not any(round_.closed_by and round_.outcome != "cancelled" for round_ in task.rounds):
+        return
+    owed = [(task.terms.global_server, Purpose.AREA_MODELS, 0)]
+    owed += [(area.server, Purpose.UPDATES, at) for at, area in enumerate(task.terms.areas)]
+    for server, purpose, area in owed:
+        if (purpose, area) not in task.channels:
+            message = f"it never shared a key for {purpose.label}, so nobody could send it any"
+            yield Finding("no_key_shared", message, ledger.members.name(server), task=task.id)
