@@ -71,6 +71,14 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         sync(draft.parent)
 
 
+def make_folder(folder: Path, named: Path) -> None:
+    """Make a folder and its parents, for the path that the user `named`."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"{named} would lie inside a file. Name another place.") from None
+
+
 def require_new_file(path: Path) -> None:
     """Refuse a path at which anything exists."""
     if path.is_dir():
@@ -97,10 +105,7 @@ def sync(path: Path) -> None:
 @contextmanager
 def _draft(path: Path, place: Path) -> Iterator[Path]:
     """Yield a hidden name in `place`, and remove it afterwards. Its errors are told of `path`."""
-    try:
-        place.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        raise InputError(f"{path} would lie inside a file. Name another place.") from None
+    make_folder(place, path)
     draft = place / f".{path.name[:40]}.{secrets.token_hex(4)}.part"
     try:
         yield draft

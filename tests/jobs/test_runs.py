@@ -14,12 +14,14 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from fedtrail.errors import InputError
-from fedtrail.jobs import detection
-from fedtrail.jobs.demo import CHEATED_ROUND
+from fedtrail.jobs import clustering, detection
+from fedtrail.jobs.demo import CHEATED_ROUND, run_demo
 from fedtrail.jobs.trials import Trial
 from fedtrail.protocol.terms import Policy
 from fedtrail.services.processes import alive
+from fedtrail.simulation.runs import audit_run, simulated
 from fedtrail.trajectories import read
+from tests.toy import toy_plan
 
 
 def audit(cli, run, status=0):
@@ -142,7 +144,7 @@ def test_program_that_cannot_be_had_gets_one_message_and_leaves_nothing(cli, tmp
     ("sent", "job"),
     [(signal.SIGINT, "detection"), (signal.SIGTERM, "clustering"), (signal.SIGHUP, "clustering")],
 )
-def test_interrupted_run_leaves_no_process_and_no_folder(tmp_path, sent, job):
+def test_interrupted_run_leaves_no_process_and_keeps_its_rounds(cli, tmp_path, sent, job):
     arguments = [
         "simulate",
         f"--job={job}",
@@ -170,4 +172,18 @@ def test_interrupted_run_leaves_no_process_and_no_folder(tmp_path, sent, job):
         time.sleep(0.05)
     assert len(started) >= 2
     assert (left, command.returncode) == ([], 130)
-    assert [path.name for path in tmp_path.iterdir()] == ["tracks.csv"]
+    assert {path.name for path in tmp_path.iterdir()} == {"run", "tracks.csv"}
+    assert json.loads((tmp_path / "run/summary.json").read_text())["status"] == "cancelled"
+    assert audit(cli, tmp_path / "run")["verdict"] == "pass"
+
+
+def test_demo_keeps_its_first_job_if_the_second_fails(tmp_path, monkeypatch):
+    def first(areas, trial, out):
+        with simulated(toy_plan(sizes=(1,), rounds=1), out) as draft:
+            return draft.audit
+
+    monkeypatch.setattr(detection, "simulate", first)
+    monkeypatch.setattr(clustering, "simulate", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run_demo(tmp_path / "demo")
+    assert audit_run(tmp_path / "demo/detection").verdict == "pass"

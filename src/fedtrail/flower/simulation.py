@@ -64,4 +64,4 @@ def simulate(
         policy=policy_of(seed=seed, delta=delta, bound=bound, within_areas=within_areas),
     )
     with simulated(plan, out, processes=processes) as draft:
-        return Run(draft.out, draft.cast.task, parameters_of(draft.model))
+        return Run(draft.folder, draft.cast.task, parameters_of(draft.model))

@@ -8,7 +8,6 @@ from msgspec import structs
 
 from fedtrail.audit import Audit
 from fedtrail.executors import local_executor
-from fedtrail.files import atomic_folder
 from fedtrail.fl.decisions import Decision, Open, decide
 from fedtrail.jobs import clustering, detection
 from fedtrail.jobs.trials import Trial
@@ -16,6 +15,7 @@ from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.terms import Policy
 from fedtrail.simulation.cast import Cast
+from fedtrail.simulation.folders import reserved
 from fedtrail.trajectories.traffic import DEMO_ROUTES, demo_areas
 
 CHEATED_ROUND = 2
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 def run_demo(out: Path, *, cheat: bool = False) -> dict[str, Audit]:
     """Write `out/detection` and `out/clustering`, and return their audits."""
-    with atomic_folder(out) as folder:
+    with reserved(out) as folder:
         areas = demo_areas()
         log.info("Three areas (%s) with %d participants each.", ", ".join(areas), _PARTICIPANTS)
         log.info(_LEAD)

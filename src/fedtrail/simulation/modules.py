@@ -46,6 +46,7 @@ def simulate(
     `areas` holds each area's data, an item a participant; the first area is the target.
     `train(model, data)` changes the model in place, and `evaluate(model)` scores each global
     model; the task stops early once that reaches `theta`. `out` must be new or empty.
+    After an error or Ctrl-C, it holds the run up to the last round that was signed off.
     With `processes`, every role has a process of its own. With an `executor`, such as Dask's,
     participants train on it. Neither changes a bit of the result.
     """
@@ -73,7 +74,7 @@ def simulate(
         ),
     )
     with simulated(plan, out, processes=processes, executor=executor) as draft:
-        return Run(draft.out, draft.cast.task, with_tensors(model, draft.model))
+        return Run(draft.folder, draft.cast.task, with_tensors(model, draft.model))
 
 
 def _ignoring_data(

@@ -17,7 +17,7 @@ def require_room(plan: Plan, folder: Path) -> None:
     stored = plan.rounds * models * sum(tensor.nbytes for tensor in plan.first_model.values())
     scratch = Path(tempfile.gettempdir())
     needed = stored * (2 if scratch.stat().st_dev == folder.stat().st_dev else 1)
-    for place, way_out in ((folder.parent, "another output folder"), (scratch, "another TMPDIR")):
+    for place, way_out in ((folder, "another output folder"), (scratch, "another TMPDIR")):
         if needed > (free := shutil.disk_usage(place).free):
             shortage = (
                 f"{plan.rounds:,} rounds need {needed / 1e9:,.1f} GB, since every update is kept "
