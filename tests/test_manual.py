@@ -93,7 +93,7 @@ def tracks(homes, trained):
 def ring(tmp_path_factory):
     plan = toy_plan(areas={"ring": [Seeker(1), Seeker(1.1)]}, rounds=5)
     with simulated(plan, tmp_path_factory.mktemp("ring")) as draft:
-        return draft.out
+        return draft.folder
 
 
 @pytest.fixture
