@@ -1,5 +1,7 @@
 import json
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -7,6 +9,7 @@ import pytest
 import safetensors.torch
 import torch
 from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 import fedtrail
 from fedtrail.errors import FedtrailError, InputError
@@ -116,6 +119,37 @@ def test_dask_gives_the_same_bits_and_audit_also_when_a_worker_is_killed(run, tm
         assert spread.audit(executor).as_json() == spread.audit().as_json()
     assert marker.exists()
     assert digest(tensors_of(spread.model)) == digest(tensors_of(run.model))
+
+
+def train_with_kept_adam(model, member):
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
+    if "adam" in member:
+        optimizer.load_state_dict(member["adam"])
+    for x, y in member["loader"]:
+        optimizer.zero_grad()
+        (model(x) - y).square().mean().backward()
+        optimizer.step()
+    member["adam"] = optimizer.state_dict()
+
+
+def test_state_kept_in_a_participants_data_gives_the_same_bits_on_an_executor(tmp_path):
+    def trained(out, **options):
+        sets, generator = (TensorDataset(*line(seed)) for seed in (1, 2)), torch.Generator
+        members = [{"loader": DataLoader(s, 16, True, generator=generator())} for s in sets]
+        areas = {"only": members}
+        run = fedtrail.simulate(linear(), areas, train_with_kept_adam, rounds=3, out=out, **options)
+        return digest(tensors_of(run.model))
+
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert trained(tmp_path / "there", executor=pool) == trained(tmp_path / "here")
+
+
+def test_state_that_cannot_travel_is_refused_on_an_executor(tmp_path):
+    def train(model, member):
+        member.setdefault("batches", (batch for batch in range(9)))
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(InputError, match="cannot reach the next"):
+        fedtrail.simulate(linear(), {"only": [{}]}, train, out=tmp_path / "r", executor=pool)
 
 
 class Awkward(nn.Module):

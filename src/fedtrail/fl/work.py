@@ -1,14 +1,15 @@
 """What a member's own code does for a task. The roles know it only through this interface."""
 
-from collections.abc import Callable
+import hashlib
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from fedtrail.errors import InputError
 from fedtrail.protocol.tensors import Tensors
 
 
@@ -28,17 +29,24 @@ class Work(Protocol):
         """The cluster of each of the member's own items."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class RemoteTraining:
-    """Work whose training runs on an executor: a pool of processes, or a Dask cluster."""
+    """Work whose training runs on an executor: a pool of processes, or a Dask cluster.
+
+    What a round changes in the work, such as an optimiser's state, is there in the next round.
+    """
 
     work: Work
     executor: Executor
+    _changed: bytes | None = None  # The pickled work, once training has changed it.
 
     def train(self, base: Tensors, seed: int) -> tuple[Tensors, int | None]:
         # Pickled here, so that closures travel, and torch shares no memory with the worker.
-        call = cloudpickle.dumps((self.work.train, base, seed))
-        return self.executor.submit(_train, call).result()
+        work = self._changed or cloudpickle.dumps(self.work)
+        call = self.executor.submit(_train, work, cloudpickle.dumps(base), seed)
+        model, samples, changed = call.result()
+        self._changed = changed or self._changed
+        return model, samples
 
     def evaluate(self, model: Tensors, seed: int) -> float | None:
         return self.work.evaluate(model, seed)
@@ -50,8 +58,17 @@ class RemoteTraining:
         return self.work.label(model, secret, medoids)
 
 
-def _train(call: bytes) -> tuple[Tensors, int | None]:
-    train: Callable[..., tuple[Tensors, int | None]]
-    arguments: list[Any]
-    train, *arguments = cloudpickle.loads(call)
-    return train(*arguments)
+def _train(pickled: bytes, base: bytes, seed: int) -> tuple[Tensors, int | None, bytes | None]:
+    """Also returns the pickled work, if training has changed it."""
+    work: Work = cloudpickle.loads(pickled)
+    # Torch's pickles hold memory addresses, so only two from one process can be compared.
+    before = hashlib.sha256(cloudpickle.dumps(work)).digest()
+    model, samples = work.train(cloudpickle.loads(base), seed)
+    try:
+        after = cloudpickle.dumps(work)
+    except Exception as error:  # An object's own __getstate__ may raise anything.
+        raise InputError(
+            f"train left something in its data or variables that cannot reach the next round "
+            f"({error}). Keep only what can be pickled there, or train without an executor."
+        ) from None
+    return model, samples, None if hashlib.sha256(after).digest() == before else after
