@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from fedtrail import peers
+from fedtrail.audit.verifier.scope import content_of, scope_of
 from fedtrail.consortium import local
 from fedtrail.consortium.supervisor import supervise
 from fedtrail.errors import FedtrailError, InputError
@@ -158,17 +159,19 @@ def _require_joined(actor: Actor, task: Task, role: Role) -> None:
 def _keep_evidence(home: Home, only: int | None) -> None:
     with home.chain(sync=False) as chain, closing(home.kubo()) as kubo:
         ledger = chain.ledger
-        auditor = Auditor(chain, kubo, partial(home.save_checkpoint, ledger.domain))
         loop.persist(chain.sync)
         task = None if only is None else ledger.task(only)
+        inherited = set(content_of(ledger, scope_of(ledger, [task.opening])) if task else ())
+        save = partial(home.save_checkpoint, ledger.domain)
+        auditor = Auditor(chain, kubo, save, lambda r: only in (None, r.task) or r in inherited)
         log.info("keeping the evidence in %s", home.folder)
-        with peers.staying_connected(home, ledger):
-            while not (task and task.ended) or (missing := auditor.missing(task.id)) is None:
-                if not loop.persist(auditor.step):
-                    chain.wait()
+        with closing(auditor), peers.staying_connected(home, ledger):
+            while not (task and task.ended) or (missing := auditor.missing()) is None:
+                auditor.step()
+                chain.wait(0.25)
                 loop.persist(chain.refresh)
     if missing:
         raise FedtrailError(
-            f"No node served the content of {len(missing)} of task {only}'s records. The rest is "
-            "kept. Run this again when their authors are online."
+            f"No node served the content of {len(missing)} of task {only}'s records, counting its "
+            "ancestors'. The rest is kept. Run this again when their authors are online."
         )
