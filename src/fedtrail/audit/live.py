@@ -62,10 +62,13 @@ def live_evidence(home: Home) -> Iterator[Evidence]:
 
 
 class LiveContent:
-    """Fetches the `wanted` records' small files in batches, and waits only once for a lost one."""
+    """Fetches the `wanted` records' small files in batches.
+
+    Once one file is lost, it asks for all the others side by side, so that their waits overlap.
+    """
 
     def __init__(self, kubo: "Kubo", wanted: Sequence[Record]) -> None:
-        self._kubo = kubo
+        self._kubo, self._wanted = kubo, {(r.cid, r.size) for r in wanted}
         self._small = list(dict.fromkeys((r.cid, r.size) for r in wanted if r.size <= _SMALL_BYTES))
         self._batch_of = {file: at // _BATCH_FILES for at, file in enumerate(self._small)}
         self._batch = lru_cache(_BATCHES_HELD)(self._read_batch)
@@ -79,6 +82,7 @@ class LiveContent:
 
     def _read_batch(self, number: int) -> dict[_File, bytes]:
         files = self._small[number * _BATCH_FILES :][:_BATCH_FILES]
+        files = [file for file in files if file not in self._lost]
         try:
             return dict(zip(files, self._kubo.read_many(files, _SHORT_PATIENCE), strict=True))
         except Unavailable:
@@ -92,6 +96,16 @@ class LiveContent:
         try:
             yield from self._kubo.stream(*file, *patience)
         except Unavailable as error:
-            log.warning("Going on without %s: %s.", cid_text(file[0]), error)
-            self._lost[file] = str(error)
+            self._give_up(file, str(error))
+            if len(self._lost) == 1:
+                self._find_other_lost(self._wanted - {file})
             raise
+
+    def _find_other_lost(self, files: set[_File]) -> None:
+        unserved = self._kubo.unserved((cid for cid, _ in files), _SHORT_PATIENCE)
+        for file in sorted(file for file in files if file[0] in unserved):
+            self._give_up(file, f"no IPFS node serves {cid_text(file[0])}")
+
+    def _give_up(self, file: _File, cause: str) -> None:
+        log.warning("Going on without %s: %s.", cid_text(file[0]), cause)
+        self._lost[file] = cause

@@ -1,10 +1,13 @@
 """Files on a Kubo node. No byte is trusted, and nothing is waited for without a limit."""
 
 import io
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import compress
 from typing import Any, cast
 
 from fedtrail.errors import FedtrailError, Unavailable
@@ -16,6 +19,7 @@ from fedtrail.streams import Chunk
 PATIENCE = 30.0  # Seconds without a byte, after which content counts as unavailable.
 _SLOWEST_BYTES_PER_SECOND = 250_000
 _ADD_SECONDS = 300.0
+_PROBE_THREADS = 64
 _CHECK_DISK = "Check the disk that it stores on."
 _MAX_ARGUMENTS = 5000  # CIDs in one request, whose headers Go limits to 1 MiB.
 
@@ -54,11 +58,20 @@ class Kubo:
             raise
         return hashed.cid, hashed.size
 
-    def stream(self, cid: bytes, size: int, patience: float = PATIENCE) -> Iterator[Chunk]:
-        """A file's bytes. They match the CID, and are pinned, once the iterator has ended."""
+    def stream(
+        self, cid: bytes, size: int, patience: float = PATIENCE, until: float = math.inf
+    ) -> Iterator[Chunk]:
+        """A file's bytes. They match the CID, and are pinned, once the iterator has ended.
+
+        A file that is still arriving at `until`, a `time.monotonic`, is unavailable.
+        """
         hashed = Hashed(self._cat([cid], size, patience))
         try:
-            yield from hashed
+            for leaf in hashed:
+                is_late = time.monotonic() > until and len(hashed.leaves) * LEAF_BYTES < size
+                if is_late and not self._are_pinned([cid]):
+                    raise Unavailable(f"{cid_text(cid)} did not arrive in time")
+                yield leaf
         except Refused:  # Most likely by a full disk, which half a file must not keep full.
             self._discard(hashed)
             raise
@@ -86,6 +99,27 @@ class Kubo:
             # Read first: pinning alone would fetch however much the CID links to.
             for _ in self.stream(cid, size, patience):
                 pass
+
+    def unserved(self, cids: Iterable[bytes], patience: float) -> set[bytes]:
+        """The files whose first block no node gives. They are waited for side by side."""
+
+        def is_unserved(cid: bytes) -> bool:
+            with suppress(Refused, Stalled):
+                self._rpc.ask("block/stat", {"arg": cid_text(cid)}, patience)
+                return False
+            return True
+
+        asked, left = 0, list(set(cids))
+        pool = ThreadPoolExecutor(_PROBE_THREADS)
+        try:
+            # On a slow link, a block may only have waited for the others that came.
+            while left and len(left) != asked:
+                asked, left = len(left), list(compress(left, pool.map(is_unserved, left)))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        if left:
+            self._require_storage()
+        return set(left)
 
     def call(self, command: str, **arguments: str) -> Any:
         """Any other command that answers with one JSON value."""
