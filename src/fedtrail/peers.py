@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from fedtrail.errors import FedtrailError
@@ -53,10 +54,10 @@ def _addresses(home: Home) -> tuple[str, ...]:
 
 def connect(home: Home, ledger: Ledger) -> list[Member]:
     """Dial the other members' nodes. Returns the members whose node did not answer."""
-    node, addresses = home.node(), set[str]()
+    node = home.node()
     members = [m for m in list(ledger.members.by_id.values()) if m.revoked_at is None]
-    for member in members:
-        addresses.update(member.nodes)
+    # Nodes are dialled in this order, so no member's second address delays another's first.
+    addresses = [a for nth in zip_longest(*(m.nodes for m in members)) for a in nth if a]
     silent = set(swarm.connect_peers(node, addresses) if addresses else ())
     return [m for m in members if silent.intersection(map(swarm.peer_id, m.nodes))]
 
