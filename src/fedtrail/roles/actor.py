@@ -1,6 +1,7 @@
 """A member at work: its keys, its view of the chain and its Kubo node."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -48,6 +49,7 @@ class Actor:
         self.chain, self._kubo, self.keys = chain, kubo, keys
         self.reader = Reader(chain.ledger, keys, self._fetch)
         self.patience, self._quiet = PATIENCE, quiet
+        self.fetch_until = math.inf  # The `time.monotonic` at which transfers are cut off.
         self._base: tuple[bytes, Tensors] | None = None
 
     @cached_property
@@ -178,4 +180,4 @@ class Actor:
         self._base = record.digest, model
 
     def _fetch(self, record: Record) -> Iterator[Chunk]:
-        return self.kubo.stream(record.cid, record.size, self.patience)
+        return self.kubo.stream(record.cid, record.size, self.patience, self.fetch_until)

@@ -1,14 +1,18 @@
 """The area server and the global server: each screens its inputs, fuses them and says how."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from fedtrail.errors import Unavailable
 from fedtrail.fl.decisions import Decision, decide
+from fedtrail.fl.review import public_reason
 from fedtrail.ipfs.kubo import PATIENCE
+from fedtrail.ipfs.pinning import prefetching
 from fedtrail.protocol.envelopes import keyring_size
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import CONTENT, Kind, Record
@@ -89,10 +93,14 @@ def _fuse(
     base = {} if round_.clustering else actor.base(task)
     # Half of the time left goes to waiting for content, and the rest is kept for the work.
     give_up = time.monotonic() + left / 2
+    actor.fetch_until = give_up + left / 4  # One slow transfer must not cost the others the round.
+    readable = [r for r in task.inputs_of(round_, area) if not public_reason(actor.ledger, r)]
     try:
-        decision = rule(task, round_, area, base, lambda r: _open(actor, r, give_up), FETCH_THREADS)
+        with prefetching(actor.kubo, readable):
+            open_input = partial(_open, actor, give_up=give_up)
+            decision = rule(task, round_, area, base, open_input, FETCH_THREADS)
     finally:
-        actor.patience = PATIENCE
+        actor.patience, actor.fetch_until = PATIENCE, math.inf
     actor.chain.refresh()  # A reader may have been revoked meanwhile.
     channel = task.fresh_channel(PURPOSES[kind])
     if task.round is not round_ or not channel:
