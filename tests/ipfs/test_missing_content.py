@@ -74,21 +74,18 @@ def publish_unserved(actor, count):
 
 @contextmanager
 def auditing(consortium, kubo):
-    """Run an auditor, and yield the checkpoints that it saves."""
-    saved, done = [], threading.Event()
+    """An auditor that has taken one step. Yields a function that takes another."""
+    saved = []
     auditor = Auditor(consortium.chain, kubo, saved.append)
 
-    def run():
-        while not done.wait(0.01):
-            with consortium.chain._lock:  # The test's roles add to the same ledger.
-                auditor.step()
+    def step():
+        (thread := threading.Thread(target=auditor.step, daemon=True)).start()
+        eventually(lambda: not thread.is_alive())
+        assert saved[-1] == consortium.chain.ledger.checkpoint
 
-    threading.Thread(target=run, daemon=True).start()
-    try:
-        yield saved
-    finally:
-        done.set()
-        auditor.close()
+    step()
+    with closing(auditor):
+        yield step
 
 
 @pytest.mark.parametrize("junk_comes_first", [True, False])
@@ -101,11 +98,11 @@ def test_auditor_pins_a_task_among_releases_that_nobody_serves(consortium, nodes
     if not junk_comes_first:
         publish_unserved(stranger, 130)
     honest = {record.cid for record in ledger.records.values() if record.task and record.cid}
-    with auditing(consortium, kubo) as saved:
+    with auditing(consortium, kubo) as step:
         eventually(lambda: kubo.kept == honest and len(kubo.asked) > len(honest))
-        # It goes on with what comes next, while the stranger's fetches still hang.
+        # It saves the next checkpoint while the stranger's fetches still hang.
         cast.auditor.send(cast.auditor.statement(Kind.ANNOUNCE))
-        eventually(lambda: saved[-1] == ledger.checkpoint)
+        step()
     assert len(honest) == 8
     assert len(kubo.asked) <= len(honest) + 8
 
