@@ -3,7 +3,12 @@ FROM python:3.12-slim
 
 ENV FEDTRAIL_HOME=/state FEDTRAIL_CACHE=/opt/programs PYTHONUNBUFFERED=1
 
-COPY pyproject.toml constraints.txt README.md LICENSE /tmp/fedtrail/
+# PyPI's torch brings gigabytes of CUDA. For a GPU, name another of PyTorch's indexes.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+COPY constraints.txt /tmp/fedtrail/
+RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" --constraint /tmp/fedtrail/constraints.txt torch
+
+COPY pyproject.toml README.md LICENSE /tmp/fedtrail/
 COPY src /tmp/fedtrail/src
 RUN pip install --no-cache-dir --constraint /tmp/fedtrail/constraints.txt /tmp/fedtrail \
     && rm -rf /tmp/fedtrail

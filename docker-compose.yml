@@ -1,8 +1,7 @@
-# A development chain, Kubo, and one member for each role. docs/consortium.md has the steps.
+# A development chain, Kubo, and one member for each role. docs/containers.md has the steps.
 name: fedtrail
 
 x-image: &image
-  build: .
   image: fedtrail:local
   pull_policy: never
   init: true
@@ -13,10 +12,9 @@ x-token: &token
   FEDTRAIL_IPFS_TOKEN: ${FEDTRAIL_IPFS_TOKEN:?Set it to 16 or more random letters and digits}
 
 x-timing: &timing
-  interval: 30s
+  interval: 15s
   timeout: 20s
   start_period: 60s
-  start_interval: 2s
 
 x-member: &member
   <<: *image
@@ -38,6 +36,8 @@ x-role: &role
 services:
   chain:
     <<: *image
+    # Only this service builds the image: two builds of one tag collide.
+    build: .
     command: serve chain --host 0.0.0.0 --port 8545
     restart: unless-stopped
     # Whoever reaches this port can rewrite the chain, so it stays on loopback.

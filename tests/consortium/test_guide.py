@@ -70,6 +70,25 @@ def test_containers_publish_on_loopback_only_and_keep_their_state_apart(services
         assert "healthcheck" in service or "profiles" in service
 
 
+def test_one_service_builds_the_image_and_is_started_first(services):
+    (builder,) = (name for name, service in services.items() if "build" in service)
+    assert {service["image"] for service in services.values()} == {services[builder]["image"]}
+    assert {"--build", builder} <= set(blocks("bash").splitlines()[0].split())
+
+
+def test_health_checks_need_no_recent_docker_engine(services):
+    known = {"test", "interval", "timeout", "start_period", "retries"}
+    assert all(set(service.get("healthcheck", ())) <= known for service in services.values())
+
+
+def test_the_image_takes_the_cpu_build_of_the_pinned_torch_before_anything_else():
+    recipe = (ROOT / "Dockerfile").read_text()
+    first = shlex.split(re.search(r"pip install (.*)", recipe)[1])
+    assert first[-1] == "torch" and first[first.index("--constraint") + 1].endswith("ints.txt")
+    index = first[first.index("--index-url") + 1].removeprefix("$")
+    assert re.search(rf"(?m)^ARG {index}=\S+/whl/cpu$", recipe)
+
+
 class PlainCompose:
     """Does what `docker compose` would, with processes for containers and folders for volumes."""
 
