@@ -165,7 +165,8 @@ class Home:
 
         deployment = self.deployment()
         memory = self._checkpoint_file("seen", deployment.domain)
-        with closing(Chain(deployment, memory)) as chain:
+        websocket = os.environ.get("FEDTRAIL_WEBSOCKET")
+        with closing(Chain(deployment, memory, websocket)) as chain:
             chain.require_history(self.saved_checkpoint(deployment.domain))
             if sync:
                 chain.sync()

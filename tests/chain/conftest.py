@@ -2,6 +2,9 @@ import pytest
 
 from experiments.homes import homes_in
 from fedtrail.services.chain import throwaway_chain
+from fedtrail.simulation.consortium import consortium_on
+from tests.chain.proxy import running
+from tests.chain.relay import Relay
 
 
 @pytest.fixture
@@ -15,3 +18,15 @@ def own_anvil():
     """A chain that a test may mine on and roll back."""
     with throwaway_chain("anvil") as node:
         yield node
+
+
+@pytest.fixture
+def own(own_anvil, kubo_node):
+    with consortium_on(own_anvil.url, kubo_node) as fresh:
+        yield fresh
+
+
+@pytest.fixture
+def relay(own_anvil):
+    with running(Relay(own_anvil)) as proxy:
+        yield proxy

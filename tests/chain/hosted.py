@@ -1,31 +1,23 @@
 """A proxy on loopback that makes Anvil behave like a hosted node of a proof-of-authority chain."""
 
 import json
-import threading
 from collections import Counter
-from contextlib import closing, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
+from tests.chain.proxy import Handler, Proxy, running
 
 WIDEST_LOGS = 20  # blocks
 RECEIPT_BLOCKS = 8
 _DEVELOPMENT = ("anvil_", "evm_", "eth_sendRawTransactionSync", "eth_sendTransaction")
 
 
-class Hosted(ThreadingHTTPServer):
+class Hosted(Proxy):
     """`faults` counts what it has done to its callers."""
 
     def __init__(self, node):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v3/secret-key"
+        super().__init__(node, _Handler)
+        self.url += "/v3/secret-key"
         self.faults, self.calls = Counter(), Counter()
         self.cap_status = 200  # Any other comes with a proxy's page, and not a JSON-RPC error.
-        self.node, self.client = node, httpx.Client(trust_env=False)
-
-    def ask(self, method, *params):
-        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        return self.client.post(self.node.url, json=request, timeout=60).json()
 
     def answer(self, method, params):
         if method == "web3_clientVersion":
@@ -51,14 +43,9 @@ class Hosted(ThreadingHTTPServer):
         return reply
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
+class _Handler(Handler):
     def do_POST(self):
-        request, proxy = (
-            json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
-            self.server,
-        )
+        request, proxy = self.read(), self.server
         proxy.calls[method := request["method"]] += 1
         if proxy.calls.total() % 23 == 0:
             proxy.faults["throttled"] += 1
@@ -72,21 +59,6 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(proxy.cap_status, b"<html>Gateway Time-out</html>")
         return self.reply(200, json.dumps({"jsonrpc": "2.0", "id": 1} | reply).encode())
 
-    def reply(self, status, body):
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
 
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
 def hosted(node):
-    with Hosted(node) as proxy, closing(proxy.client):
-        threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield proxy
-        finally:
-            proxy.shutdown()
+    return running(Hosted(node))

@@ -14,15 +14,8 @@ from fedtrail.protocol.eip712 import address_text, keccak, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import Kind
-from fedtrail.simulation.consortium import consortium_on
 
 GWEI = 10**9
-
-
-@pytest.fixture
-def own(own_anvil, kubo_node):
-    with consortium_on(own_anvil.url, kubo_node) as fresh:
-        yield fresh
 
 
 def announce(actor):
@@ -56,6 +49,8 @@ def test_stuck_transaction_is_replaced_with_a_tenth_more_of_both_prices(own, mon
         chain.rpc.call("anvil_setNextBlockBaseFeePerGas", hex(GWEI))
         chain.rpc.call("evm_setAutomine", False)
         announce(own.operator)
+    chain.rpc.call("anvil_setNextBlockBaseFeePerGas", hex(5 * GWEI))
+    chain.rpc.call("evm_mine")  # A block passes it over.
 
     call = chain.rpc.call
 

@@ -3,31 +3,38 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fedtrail.chain.blocks import Pace, confirmed_number
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.follower import Follower
 from fedtrail.chain.gas import gas_limit
+from fedtrail.chain.health import FaultLog, Monitor
 from fedtrail.chain.logs import Log
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Record, Statement
+from fedtrail.protocol.terms import Deadlines
 
 if TYPE_CHECKING:
     from web3.types import TxReceipt
 
     from fedtrail.chain.sender import Sender
 
-_CONFIRMED_SECONDS = 1800.0
+_CONFIRMED_SECONDS = 3600.0
 
 
 class Chain(Follower):
     """A follower that also sends statements, and waits until its own ledger holds them."""
 
-    def __init__(self, deployment: Deployment, memory: Path | None = None) -> None:
-        super().__init__(deployment, memory)
+    def __init__(
+        self, deployment: Deployment, memory: Path | None = None, websocket: str | None = None
+    ) -> None:
+        super().__init__(deployment, memory, websocket)
+        self.fault_log = FaultLog(Monitor(self))
         self._held: list[tuple[Key, Statement]] | None = None
 
     @cached_property
@@ -85,6 +92,18 @@ class Chain(Follower):
                 entries = self.ledger.entries
                 recorded.update(entry.raw[8:] for entry in entries[start + len(recorded) :])
 
+    def require_time(self, deadlines: Deadlines) -> None:
+        """Refuse deadlines that would pass while the records that start them are confirmed."""
+        latest = self.rpc.number("eth_blockNumber")
+        if blocks := latest - confirmed_number(self.rpc, latest, self.deployment.confirmations):
+            wait = blocks * Pace.before(self.rpc, latest).usual
+            if short := [step for step, given in asdict(deadlines).items() if given < 2 * wait]:
+                raise InputError(
+                    f"This chain takes about {wait:.0f} s to confirm a record, so the deadlines "
+                    f"for {', '.join(short)} could not be met. Under [deadlines] in the terms, "
+                    f"give each {3 * wait:.0f} s, and the time for its work besides."
+                )
+
     def _confirmed(self, signed: bytes, start: int, receipt: "TxReceipt") -> Record:
         give_up, pause = time.monotonic() + _CONFIRMED_SECONDS, 0.001
         place = receipt["blockNumber"], bytes(receipt["transactionHash"])
@@ -94,6 +113,8 @@ class Chain(Follower):
                 return record
             time.sleep(pause := min(2 * pause, 1.0))
             self.sync()
+            if pause == 1.0:
+                self.fault_log.update()
         raise TransientError("A transaction was mined, but not confirmed in time. Try again.")
 
     def _find(self, signed: bytes, start: int) -> Record | None:

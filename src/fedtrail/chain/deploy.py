@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 
 from fedtrail.chain import contracts
+from fedtrail.chain.blocks import Block, Pace, finalized_number, read_block
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.rpc import Rpc, RpcError
@@ -15,8 +16,10 @@ from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role, admission
 from fedtrail.protocol.records import Kind, Statement
 
+DEPLOYMENT_GAS = 6_400_000  # The constructor makes all four contracts, so it cannot be split.
 _CONFIRMATIONS = 2
 _NEXT_BLOCK_SECONDS = 60.0  # Five of Ethereum's slots.
+_LONGEST_WAIT = 1800.0
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +28,9 @@ def deploy_contracts(url: str, key: Key, confirmations: int | None = None) -> De
     """Deploy all four contracts in one transaction. `found` then completes the deployment."""
     with closing(Rpc(url)) as rpc:
         sender, nonce = Sender(rpc), secrets.token_bytes(32)
+        _require_fit(read_block(rpc))
         if confirmations is None:  # First, so that an interruption loses no deployment.
-            confirmations = 0 if sender.development_chain or not _grows(rpc) else _CONFIRMATIONS
+            confirmations = 0 if sender.development_chain else _confirmations(rpc)
         sender.fund(key.public.address)
         registry = sender.pool.web3.eth.contract(**contracts.compiled()["KeyRegistry"])
         code = bytes.fromhex(registry.constructor(nonce).data_in_transaction[2:])
@@ -48,11 +52,41 @@ def deploy_contracts(url: str, key: Key, confirmations: int | None = None) -> De
         )
 
 
+def _require_fit(block: Block) -> None:
+    lacks = []
+    if block.base_fee is None:
+        lacks.append("its rules are older than London")
+    if block.gas_limit < DEPLOYMENT_GAS:
+        lacks.append(f"its blocks hold {block.gas_limit:,} gas")
+    if lacks:
+        raise FedtrailError(
+            f"The contracts cannot be deployed on this chain: {' and '.join(lacks)}. They need the "
+            "Shanghai rules, and blocks of at least 7 million gas. The genesis file sets both "
+            "(londonBlock, shanghaiTime, gasLimit); fedtrail's docs/networks.md has one for Besu."
+        )
+
+
+def _confirmations(rpc: Rpc) -> int:
+    """The blocks after which a record is built on, if the node has not called it final by then."""
+    latest, finalized = read_block(rpc), finalized_number(rpc)
+    if latest.bft or (finalized or -1) >= latest.number:
+        log.info("This chain's blocks are final at once, so records need no confirmations.")
+        return 0
+    if not _grows(rpc):
+        return 0
+    if finalized is None:
+        return _CONFIRMATIONS
+    lag = latest.number - finalized
+    log.info("Records will be built on once they are finalized, about %d blocks later.", lag)
+    return 2 * lag + _CONFIRMATIONS  # Finality moves in steps, and should always come first.
+
+
 def _grows(rpc: Rpc) -> bool:
     """Whether more blocks come by themselves. If not, waiting for confirmations would never end."""
     block = rpc.number("eth_blockNumber")
     log.info("The chain is at block %d. Waiting for the next.", block)
-    give_up = time.monotonic() + _NEXT_BLOCK_SECONDS
+    idle = Pace.before(rpc, block).idle or 0
+    give_up = time.monotonic() + max(_NEXT_BLOCK_SECONDS, min(3 * idle, _LONGEST_WAIT))
     while rpc.number("eth_blockNumber") <= block:
         if time.monotonic() > give_up:
             log.info("None came, so records will be built on as soon as they are mined.")

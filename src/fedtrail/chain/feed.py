@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 
+from fedtrail.chain.blocks import confirmed_number
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.logs import TOPIC, Log, cache_logs, cached_logs, parse_logs
 from fedtrail.chain.rpc import Rpc, RpcError
@@ -54,7 +55,7 @@ class Feed:
         self._cached = cached_logs(cache, self._head) if cache else []
         self._uncached: list[Log] = []
         self._span = _WIDEST
-        self.unconfirmed = False  # Whether the last read left records to wait for.
+        self.unconfirmed: list[Log] = []  # What the last read left to wait for.
 
     def has_given(self, log: Log) -> bool:
         return log.head in self._given
@@ -67,15 +68,16 @@ class Feed:
             # Asked first, so that the logs that follow must pass through it.
             claimed = self._claimed_head()
             try:
-                logs = [] if claimed == self._head else self._read_through(claimed)
+                logs, newest = ([], 0) if claimed == self._head else self._read_through(claimed)
                 break
             except Rewritten:
                 if not pause:
                     raise
                 time.sleep(pause)
-        entries = list(map(self._give, logs))
+        confirmed = list(takewhile(lambda log: log.block <= newest, logs))
+        entries = list(map(self._give, confirmed))
         del self._uncached[: len(self._cached)]
-        self._cached, self.unconfirmed = [], claimed != self._head
+        self._cached, self.unconfirmed = [], logs[len(confirmed) :]
         return entries
 
     def follow(self, logs: Iterable[Log]) -> list[Entry]:
@@ -105,11 +107,13 @@ class Feed:
         except (TypeError, ValueError):
             raise RpcError("eth_call", "its answer is not hexadecimal") from None
 
-    def _read_through(self, claimed: bytes) -> list[Log]:
+    def _read_through(self, claimed: bytes) -> tuple[list[Log], int]:
+        """The new logs up to the `claimed` head, and the last confirmed block."""
         if not claimed:
             raise Rewritten(f"{host_of(self._rpc.url)} has no contract at the registry's address")
         latest = self._rpc.number("eth_blockNumber")
-        newest = latest - self._deployment.confirmations
+        # Before the logs are read: one read earlier could be of a block that lost its place.
+        newest = confirmed_number(self._rpc, latest, self._deployment.confirmations)
         head, logs, passed = self._head, [], set[bytes]()
         for log in self._logs(latest):
             if log.head in passed or self.has_given(log):
@@ -119,7 +123,7 @@ class Feed:
             passed.add(head := log.head)
             logs.append(log)
             if head == claimed:
-                return list(takewhile(lambda log: log.block <= newest, logs))
+                return logs, newest
         raise Behind(self._rpc.url)
 
     def _logs(self, latest: int) -> Iterator[Log]:

@@ -3,16 +3,19 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fedtrail.chain.clock import Clock
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.feed import Behind, Feed, Rewritten
 from fedtrail.chain.logs import Log, cache_beside
 from fedtrail.chain.rpc import Rpc
 from fedtrail.files import read_small, write_file
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Checkpoint, Entry
+from fedtrail.protocol.records import Checkpoint, Entry, Record
+from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.violations import Violation
 
 if TYPE_CHECKING:
@@ -26,10 +29,14 @@ class Follower:
     """Follows one deployment.
 
     `memory` is a file that keeps the last head seen between runs. The logs are cached beside it.
+    `websocket` is where the node takes subscriptions, if not at its HTTP address.
     """
 
-    def __init__(self, deployment: Deployment, memory: Path | None = None) -> None:
+    def __init__(
+        self, deployment: Deployment, memory: Path | None = None, websocket: str | None = None
+    ) -> None:
         self.deployment, self.rpc = deployment, Rpc(deployment.rpc)
+        self.websocket, self.clock = websocket, Clock(self.rpc)
         self.ledger = Ledger(deployment.domain)
         self._feed = Feed(self.rpc, deployment, cache_beside(memory) if memory else None)
         self._lock, self._memory = threading.Lock(), memory
@@ -46,9 +53,17 @@ class Follower:
             self._alarm.close()
 
     def now(self) -> int:
-        """Our clock, or the chain's where that is ahead."""
+        """The chain's time, whatever this machine's clock says."""
         entries = self.ledger.entries
-        return max(int(time.time()), int.from_bytes(entries[-1].raw[:8]) if entries else 0)
+        return max(int(self.clock.now()), int.from_bytes(entries[-1].raw[:8]) if entries else 0)
+
+    def unconfirmed(self, task: Task) -> list[Record]:
+        """The records of the task's current round that are mined, but not in the ledger yet."""
+        records = []
+        for index, log in enumerate(self._feed.unconfirmed, len(self.ledger.entries)):
+            with suppress(Violation):  # The ledger judges it once it is confirmed.
+                records.append(Record.parse(log.entry.raw, index))
+        return [r for r in records if (r.task, r.round) == (task.id, len(task.rounds))]
 
     def require_history(self, checkpoint: Checkpoint | None) -> None:
         """From now on, follow only a history that begins with this one."""
@@ -66,7 +81,7 @@ class Follower:
         """Sleep until there may be a new record. Only one thread may use a chain that waits."""
         from fedtrail.chain.alarm import Alarm
 
-        self._alarm = self._alarm or Alarm(self.deployment)
+        self._alarm = self._alarm or Alarm(self.deployment, self.websocket)
         if (logs := self._alarm.wait(seconds)) is None:
             self._checked_at = _NEVER
         self._news += logs or []

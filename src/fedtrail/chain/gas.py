@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from fedtrail.chain.blocks import read_block
 from fedtrail.chain.rpc import Rpc, RpcError
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import Kind, Statement
 
 MAX_GAS = 1 << 24  # EIP-7825's cap on one transaction.
 SMALL_GAS = 300_000  # Ample for an admission, a consent or an update.
+_LEAST_TIP = 1000  # Besu's validators skip a transaction that pays less, in wei, by default.
 # An idle chain's clock stands still, so a trial against its last block would refuse these.
 _TIMED = (Kind.AREA_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.TIMEOUT)
 _CONSTANT = (Kind.UPDATE, Kind.GROUP_MEANS, Kind.SIGN_OFF)
@@ -36,17 +38,21 @@ class Fees(NamedTuple):
 
     @staticmethod
     def suggested(rpc: Rpc) -> "Fees":
-        """Room for the base fee to rise, and the node's own tip.
+        """Room for the base fee to rise, and a tip that makes up the node's gas price.
 
         Nodes suggest what recent transactions paid, so a margin on the tip would feed on itself.
         """
         price = rpc.number("eth_gasPrice")
         try:
-            tip = min(price, rpc.number("eth_maxPriorityFeePerGas"))
+            tip = rpc.number("eth_maxPriorityFeePerGas")
         except RpcError:
             tip = price
-        return Fees(2 * price, tip)
+        rest = price - (read_block(rpc).base_fee or 0)  # Besu suggests a tip of 0, but wants this.
+        return Fees(2 * price, min(price, max(tip, rest, _LEAST_TIP)))
 
     def above(self, waiting: "Fees") -> "Fees":
         """Enough to replace a waiting transaction: nodes want a tenth more of both prices."""
-        return Fees(*(max(now, -(-old * 5 // 4)) for now, old in zip(self, waiting, strict=True)))
+        if not waiting.most:
+            return self  # Where gas is free, an account may have nothing to pay with.
+        raised = (old + old // 4 + 1 for old in waiting)
+        return Fees(*map(max, self, raised))

@@ -1,5 +1,6 @@
 """Getting a transaction mined: its nonce, its fees, and waiting in the node's pool."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,7 @@ from web3.exceptions import TransactionNotFound
 from web3.providers import BaseProvider
 from web3.types import RPCEndpoint, RPCResponse, TxReceipt
 
+from fedtrail.chain.blocks import read_block
 from fedtrail.chain.gas import Fees
 from fedtrail.chain.rpc import Rpc, RpcError
 from fedtrail.errors import TransientError
@@ -25,6 +27,7 @@ from fedtrail.protocol.keys import Key
 from fedtrail.services.processes import locked
 
 _MINED_SECONDS = 180.0
+_WARN_SECONDS = 30.0
 _FEES_SECONDS = 5.0
 _NONCE_TRIES = 5
 _REPEATS = 3
@@ -33,6 +36,8 @@ _TAKEN = re.compile("nonce|underpriced|replacement", re.IGNORECASE)
 
 Fields = Mapping[str, Any]
 """A transaction's `gas`, `data`, and any `to` and `value`."""
+
+log = logging.getLogger(__name__)
 
 
 class _Provider(BaseProvider):
@@ -70,7 +75,8 @@ class Pool:
         self._rpc, self._lock = rpc, lock
         self.web3 = Web3(_Provider(rpc), middleware=[], ens=None)
         self._fees, self._fees_at = Fees(0, 0), float("-inf")
-        self._stuck: dict[Key, Fees] = {}  # What was offered for one that was never mined.
+        # One that was never mined, and the latest block when its wait began.
+        self._stuck: dict[Key, tuple[_Transaction, int]] = {}
 
     @cached_property
     def chain_id(self) -> int:
@@ -87,7 +93,7 @@ class Pool:
 
     def mined(self, key: Key, fields: Fields) -> TxReceipt:
         """Send a transaction and wait for it. It replaces the key's last one, if that is stuck."""
-        stuck = self._stuck.pop(key, None)
+        stuck = self._passed_over(key)
         for tries_left in reversed(range(_NONCE_TRIES)):
             fees = self.fees().above(stuck) if stuck else self.fees()
             try:
@@ -126,6 +132,23 @@ class Pool:
                 waits[start + number] = partial(self._receipt, batch[number])
         return waits
 
+    def _passed_over(self, key: Key) -> Fees | None:
+        """What the key's stuck transaction offers, if a block has left it out.
+
+        While the chain is halted it is waited for instead: raising its price would empty the
+        account, and help nothing.
+        """
+        if key not in self._stuck:
+            return None
+        transaction, block = self._stuck.pop(key)
+        if read_block(self._rpc).number == block and self._is_known(transaction):
+            self._receipt(transaction)
+            raise TransientError("An earlier transaction has been mined at last. Try again.")
+        return transaction.fees
+
+    def _is_known(self, transaction: _Transaction) -> bool:
+        return bool(self._rpc.call("eth_getTransactionByHash", transaction.signed.hash.to_0x_hex()))
+
     def _count(self, key: Key, block: str) -> int:
         return self._rpc.number("eth_getTransactionCount", address_text(key.public.address), block)
 
@@ -134,26 +157,45 @@ class Pool:
             self.web3.eth.send_raw_transaction(transaction.signed.raw_transaction)
         except RpcError:
             # If a reply was lost, the node is refusing the repeat of what it already has.
-            if not self._rpc.call("eth_getTransactionByHash", transaction.signed.hash.to_0x_hex()):
+            if not self._is_known(transaction):
                 raise
 
     def _receipt(self, transaction: _Transaction) -> TxReceipt | None:
         """None if another transaction was mined in its place."""
         key, nonce = transaction.key, transaction.nonce
-        give_up, pause, overtaken, repeats = time.monotonic() + _MINED_SECONDS, 0.0005, 0, 0
-        while time.monotonic() < give_up and overtaken < 3:
+        start, pause, overtaken, repeats = time.monotonic(), 0.0005, 0, 0
+        block, warned = None, False
+        while (waited := time.monotonic() - start) < _MINED_SECONDS and overtaken < 3:
             try:
                 return self.web3.eth.get_transaction_receipt(transaction.signed.hash)
             except (TransactionNotFound, RpcError):  # geth gives an error while it is indexing.
                 time.sleep(pause := min(2 * pause, 1.0))
             if pause == 1.0:
+                block = block or read_block(self._rpc).number
                 overtaken += self._count(key, "latest") > nonce
                 if repeats < _REPEATS and self._count(key, "pending") == nonce:
                     transaction, repeats = self._repeat(transaction), repeats + 1
+                if waited >= _WARN_SECONDS and not (warned or overtaken):
+                    log.warning("%s", self._why_unmined(transaction, block, waited))
+                    warned = True
         if overtaken:
             return None
-        self._stuck[key] = transaction.fees
-        raise TransientError(f"A transaction was not mined in {_MINED_SECONDS:.0f} s. Try again.")
+        block = block or read_block(self._rpc).number
+        self._stuck[key] = transaction, block
+        raise TransientError(self._why_unmined(transaction, block, waited))
+
+    def _why_unmined(self, transaction: _Transaction, block: int, seconds: float) -> str:
+        account = address_text(transaction.key.public.address)
+        fact = f"A transaction from {account} was not mined in {seconds:.0f} s"
+        if (made := read_block(self._rpc).number - block) <= 0:
+            return (
+                f"{fact}, and no block has followed block {block}. The chain has halted, or this "
+                "node is cut off from it. Tell whoever runs the chain."
+            )
+        return (
+            f"{fact}, though the chain grew by {made} meanwhile. Its validators may want a tip of "
+            f"more than {transaction.fees.tip:,} wei, or may not hear from this node."
+        )
 
     def _repeat(self, transaction: _Transaction) -> _Transaction:
         """Send again what is next in line, but which the node does not count as waiting."""

@@ -3,7 +3,10 @@
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 from urllib3 import BaseHTTPResponse
@@ -18,6 +21,7 @@ _PAUSES = (0.002, 0.05, 0.2, 0.5, 1.0, 2.0)
 _TIMEOUT = 60.0
 _MAX_RETRY_AFTER = 30.0
 _MAX_ANSWER_BYTES = 512 << 20
+_SHORTEST_KEY = 5
 # Errors of a moment: a block came during the call, or a rate limit is given with HTTP 200.
 _PASSING = re.compile("BlockOutOfRange|header not found|rate limit|too many requests", re.I)
 _TOO_MUCH = (408, 413, 504, 524)  # A proxy in front of the node: too slow, or too large.
@@ -38,6 +42,7 @@ class Rpc:
 
     def __init__(self, url: str) -> None:
         self.url, self._http = url, Http(url)
+        self.date: float | None = None  # The node's own clock, if its last answer gave it.
 
     def close(self) -> None:
         self._http.close()
@@ -57,7 +62,7 @@ class Rpc:
                     raise RpcError(method, cause) from None
             else:
                 if response.status in (401, 403):
-                    raise FedtrailError(f"{host_of(self.url)} refuses access. Check the API key.")
+                    raise _denial(self.url, response.status, answer)
                 cause = f"HTTP {response.status}"
                 answer = answer if isinstance(answer, dict) else {}
                 if response.status == 429:
@@ -98,17 +103,40 @@ class Rpc:
         """An account's wei."""
         return self.number("eth_getBalance", address_text(address), "latest")
 
-    def _post(self, body: bytes) -> tuple[BaseHTTPResponse, _Answer | list[_Answer]]:
+    def _post(self, body: bytes) -> tuple[BaseHTTPResponse, _Answer | list[_Answer] | str]:
+        """The response, and its JSON or else the start of its text."""
         content = bytearray()
         with self._http.request("POST", "", _TIMEOUT, body) as response:
             for chunk in arriving(response):
                 content += chunk
                 if len(content) > _MAX_ANSWER_BYTES:
                     return response, {"error": "its answer is larger than 512 MiB"}
+        with suppress(KeyError, ValueError):
+            self.date = parsedate_to_datetime(response.headers["Date"]).timestamp()
         try:
             return response, parse_json(content, _ANSWERS)
         except ValueError:
-            return response, {}
+            return response, content[:4096].decode(errors="replace")
+
+
+def _denial(url: str, status: int, answer: Any) -> FedtrailError:
+    """The node's own words, without the parts of `url` that could be an API key."""
+    for field in ("error", "message"):
+        answer = answer.get(field, answer) if isinstance(answer, dict) else answer
+    words, address = re.sub(r"<[^<>]*>", " ", str(answer)), host_of(url)
+    for part in re.split(r"[/?&=:@]", url):
+        if len(part) >= _SHORTEST_KEY and part not in address:
+            words = words.replace(part, "…").replace(unquote(part), "…")
+    words = " ".join(words.split())[:300]
+    advice = "Check the API key or login in its address."
+    if status == 403:
+        advice = (
+            "A node answers only to the host names on its list (geth's --http.vhosts, Besu's "
+            "--host-allowlist): add this one, or use one that is listed. "
+            "For a hosted node, check the API key."
+        )
+    said = f': "{words}"' if words else ""
+    return FedtrailError(f"{address} refuses access (HTTP {status}{said}). {advice}")
 
 
 def _request(method: str, params: Sequence[Any], number: int = 1) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from web3 import Web3
 from web3.types import TxReceipt
 
 from fedtrail.chain import contracts
+from fedtrail.chain.blocks import read_block
+from fedtrail.chain.development import METHODS, development_chain
 from fedtrail.chain.gas import MAX_GAS, SMALL_GAS
 from fedtrail.chain.pool import Pool
 from fedtrail.chain.rpc import Rpc, RpcError
@@ -20,11 +22,6 @@ from fedtrail.protocol.records import Kind
 _TRANSFER_GAS = 21_000
 _SMALLEST_BLOCK_GAS = 1_000_000  # No need to ask whether less than this fits.
 _BELOW_INTRINSIC = re.compile("intrinsic gas|floor data gas", re.IGNORECASE)
-_SET_BALANCE = {
-    "anvil": "anvil_setBalance",
-    "ganache": "evm_setAccountBalance",
-    "hardhat": "hardhat_setBalance",
-}
 
 
 class Sender:
@@ -37,18 +34,13 @@ class Sender:
 
     @cached_property
     def development_chain(self) -> str | None:
-        """`anvil`, `ganache` or `hardhat`, if the node is one of them."""
-        try:
-            client = str(self.rpc.call("web3_clientVersion")).lower()
-        except RpcError:
-            return None
-        return next((name for name in _SET_BALANCE if client.startswith(name)), None)
+        return development_chain(self.rpc)
 
     def fund(self, address: bytes) -> bool:
         """Give an account ether, if this is a development chain."""
         if self.development_chain:
             with self.pool.turn():
-                method = _SET_BALANCE[self.development_chain]
+                method = METHODS[self.development_chain].set_balance
                 self.rpc.call(method, address_text(address), hex(10**21))
         return bool(self.development_chain)
 
@@ -112,7 +104,9 @@ class Sender:
 
     def _attempt(self, key: Key, call: dict[str, str], gas: int) -> TxReceipt | None:
         """None if it failed for no reason of the contract's: too little gas, or a lost race."""
-        most = self._most_gas() if gas > _SMALLEST_BLOCK_GAS else MAX_GAS
+        most = MAX_GAS
+        if gas > _SMALLEST_BLOCK_GAS:
+            most = min(most, read_block(self.rpc).gas_limit)
         try:
             receipt = self.pool.mined(key, call | {"gas": min(gas, most)})
         except RpcError as error:
@@ -135,14 +129,6 @@ class Sender:
             raise _too_much_gas(MAX_GAS)
         # The margin covers a record in between that makes this one start a round.
         return needed * 9 // 8 + 100_000
-
-    def _most_gas(self) -> int:
-        """Read from the raw block, whose other fields vary by chain."""
-        block = self.rpc.call("eth_getBlockByNumber", "latest", False)
-        try:
-            return min(MAX_GAS, int(block["gasLimit"], 16))
-        except (KeyError, TypeError, ValueError):
-            raise RpcError("eth_getBlockByNumber", "its answer has no gas limit") from None
 
     def _address(self, registry: str, kind: Kind) -> str:
         if (contract := contracts.FUNCTIONS[kind][0]) == "KeyRegistry":

@@ -82,7 +82,7 @@ def doctor(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the programs, services, key, membership and funds, and say what to do."""
+    """Check the programs, services, chain, clock, key and membership, and say what to do."""
     from fedtrail.consortium.doctor import examine
     from fedtrail.home import Home
 
@@ -108,7 +108,9 @@ def deploy(
     name: Annotated[str, typer.Option(help="The operator's name.")] = "operator",
     confirmations: Annotated[
         int | None,
-        typer.Option(min=0, help="Blocks to wait after a record; 2, or 0 on a development chain."),
+        typer.Option(
+            min=0, help="The most blocks to wait after a record; by default, as the chain needs."
+        ),
     ] = None,
 ) -> None:
     """Deploy the contracts, with this home's key as the operator's. Safe to run twice."""

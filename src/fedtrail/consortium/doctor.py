@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache, partial
-from time import time
 from typing import Literal
 
 from fedtrail import peers
+from fedtrail.chain.alarm import Alarm
 from fedtrail.chain.client import Chain
+from fedtrail.chain.health import Health, Monitor
 from fedtrail.chain.rpc import Rpc
 from fedtrail.consortium.membership import ether_of, lacks_gas
 from fedtrail.errors import FedtrailError, InputError
@@ -19,7 +20,6 @@ from fedtrail.services import durable, programs
 from fedtrail.web import host_of
 
 _LEAST_FREE_BYTES = 1 << 30
-_MOST_CLOCK_LAG = 60
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,23 @@ def examine(home: Home, names: Sequence[str] = ()) -> list[Check]:
                 raise _Notice("no deployment yet; `fedtrail up` makes one")
             return stack.enter_context(home.chain())
 
+        @cache
+        def health() -> Health:
+            own = [address] if (address := home.address()) else []
+            return Monitor(chain()).examine(own)
+
         needed = (programs.KUBO, programs.NODE, programs.ANVIL, programs.GANACHE)
         looks: dict[str, Callable[[], str]] = {p.name.lower(): partial(_program, p) for p in needed}
         looks |= {
             "disk": partial(_disk, home),
             "key": partial(_key, home),
             "ipfs": partial(_kubo, home),
-            "chain": partial(_chain, home, chain),
+            "chain": partial(_chain, home, chain, health),
         }
         on_chain: dict[str, Callable[[], str]] = {
-            "clock": lambda: _clock(chain()),
+            "clock": lambda: _clock(health()),
+            "transactions": lambda: _transactions(home, chain(), health()),
+            "websocket": lambda: _websocket(chain()),
             "member": lambda: _member(home, chain()),
             "peers": lambda: _peers(home, chain()),
         }
@@ -109,17 +116,40 @@ def _kubo(home: Home) -> str:
         return f"Kubo {kubo.call('version')['Version']} at {kubo.url}"
 
 
-def _chain(home: Home, chain: Callable[[], Chain]) -> str:
+def _chain(home: Home, chain: Callable[[], Chain], health: Callable[[], Health]) -> str:
     if not home.joined and (node := durable.known_chain(home.services)):
         with closing(Rpc(node.url)) as rpc:
             return f"{node.url}, at block {rpc.number('eth_blockNumber')}"
+    if halt := health().halt:
+        raise FedtrailError(halt)
     return f"{host_of(chain().deployment.rpc)}, {len(chain().ledger.entries)} valid records"
 
 
-def _clock(chain: Chain) -> str:
-    if (lag := chain.now() - time()) > _MOST_CLOCK_LAG:
-        raise FedtrailError(f"this machine is {lag:.0f} s behind the chain. Set its clock.")
-    return "not behind the chain"
+def _clock(health: Health) -> str:
+    if health.clock:
+        raise FedtrailError(health.clock)
+    return "no sign that it differs from the chain's"
+
+
+def _transactions(home: Home, chain: Chain, health: Health) -> str:
+    if (account := home.address()) and account in health.unmined:
+        cause = "the chain has halted"
+        if not health.halt:  # It may only be on its way into the next block.
+            health = Monitor(chain).examine([account], lambda h: h.unmined == h.stuck)
+            cause = "the validators want a higher price, do not hear from this node, or have halted"
+        if account in health.unmined:
+            raise FedtrailError(
+                f"A transaction from {address_text(account)} waits unmined: {cause}. A running "
+                "role keeps trying. If this lasts, tell whoever runs the chain."
+            )
+    return "none of this home's waits to be mined"
+
+
+def _websocket(chain: Chain) -> str:
+    with closing(Alarm(chain.deployment, chain.websocket)) as alarm:
+        if fault := alarm.subscribe():
+            raise FedtrailError(fault) if chain.websocket else _Notice(fault)
+        return f"new records arrive from {alarm.address}"
 
 
 def _member(home: Home, chain: Chain) -> str:

@@ -197,6 +197,8 @@ def _deploy(
         deployment = deploy_contracts(url, home.keys()[0], confirmations)
         structs.replace(deployment, swarm_key=swarm_key).save(home.deployment_file)
         log.info("Deployed the contracts; the registry is at %s.", deployment.registry)
+    elif confirmations is not None:
+        structs.replace(home.deployment(), confirmations=confirmations).save(home.deployment_file)
     with home.chain() as chain:
         if not chain.ledger.entries:
             from fedtrail.chain.deploy import found

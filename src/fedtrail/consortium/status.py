@@ -1,13 +1,18 @@
 """A task as people see it: its terms, where it stands, and whom it is waiting for."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from fedtrail.chain.follower import Follower
+from fedtrail.chain.health import Health, Monitor
 from fedtrail.protocol.tasks import Phase, Purpose, Task
 from fedtrail.protocol.terms import SCORE_UNIT
 
 _NAMES_SHOWN = 12
+_LOOK_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -63,9 +68,42 @@ def _area_wait(task: Task, area: int, now: int) -> Wait:
     return Wait(f"updates in {name}", task.missing(area), task.deadline)
 
 
-def status(task: Task, now: int) -> dict[str, Any]:
-    """The task as `task status --json` gives it."""
-    name = task.members.name
+class LiveStatus:
+    """A task's `status`, with what the chain itself is holding up."""
+
+    def __init__(self, chain: Follower, task: Task) -> None:
+        self._chain, self._task, self._monitor = chain, task, Monitor(chain)
+        self._health, self._next_look, self._last_record = Health(), 0.0, -1
+
+    def read(self) -> dict[str, Any]:
+        chain, task = self._chain, self._task
+        members = task.members.by_id
+        awaited = [m for w in waits(task, chain.now()) for m in w.members if m in members]
+        if self._last_record != task.last_index:  # What was unmined may be that record.
+            self._health = replace(self._health, halt=None, unmined=frozenset())
+            self._last_record = task.last_index
+        if not task.ended and time.monotonic() >= self._next_look:
+            self._health = self._monitor.examine([members[m].key.address for m in awaited])
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+        sent = {m for m in awaited if members[m].key.address in self._health.unmined}
+        sent |= {record.author for record in chain.unconfirmed(task)}
+        return status(task, chain.now(), self._health, sent)
+
+
+def status(
+    task: Task, now: int, health: Health | None = None, sent: Collection[int] = ()
+) -> dict[str, Any]:
+    """The task as `task status --json` gives it.
+
+    `sent` are the members with a transaction that is not mined or not confirmed yet. The task is
+    not said to wait for them, nor for any member while the chain is halted.
+    """
+    name, owed = task.members.name, waits(task, now)
+    if health and health.halt:
+        owed = [Wait("the chain's next block", [], health.block_time)]
+    elif sent:
+        owed = [replace(w, members=[m for m in w.members if m not in sent]) for w in owed]
+        owed = [w for w in owed if w.members]
     return {
         "task": task.id,
         "name": task.terms.policy.name,
@@ -77,8 +115,10 @@ def status(task: Task, now: int) -> dict[str, Any]:
         "model": task.model.digest.hex() if task.model else None,
         "waiting": [
             {"for": w.what, "members": list(map(name, w.members)), "until": _moment(w.until)}
-            for w in waits(task, now)
+            for w in owed
         ],
+        "sent": list(map(name, sorted(sent))),
+        "faults": health.faults if health else [],
         "history": [
             {"round": r.number, "outcome": r.outcome, "score": r.score}
             for r in task.rounds
@@ -98,7 +138,9 @@ def status_lines(facts: dict[str, Any]) -> list[str]:
     for wait in facts["waiting"]:
         who = f" from {_some(wait['members'])}, until" if wait["members"] else ", since"
         lines.append(f"  waiting for {wait['for']}{who} {wait['until']}")
-    return lines
+    if facts["sent"]:
+        lines.append(f"  waiting for the chain to confirm what {_some(facts['sent'])} sent")
+    return lines + [f"  {fault}" for fault in facts["faults"]]
 
 
 def terms_lines(task: Task) -> list[str]:

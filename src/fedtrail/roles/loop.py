@@ -37,6 +37,8 @@ def advance(role: Reconciler, task: Task) -> bool:
     # Members take turns, a second apart, so that few pay for a timeout that another has sent.
     turn = 0 if task.issuer == actor.member.id else 1 + actor.member.id % 2
     if actor.chain.now() > task.times_out_at() + turn:
+        if actor.chain.unconfirmed(task):
+            return False  # The step may have been taken in time, or the timeout sent.
         actor.report(actor.send(actor.in_round(Kind.TIMEOUT, task)), "called time", logging.WARNING)
         return True
     return role.step(task)
@@ -63,6 +65,7 @@ def run(role: Reconciler, task: Task) -> None:
             return
         actor.require_standing()
         try:
+            actor.chain.fault_log.update()
             if not advance(role, task):
                 actor.chain.wait(0.5)
             pause = _FIRST_PAUSE
