@@ -119,13 +119,13 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Say where a task stands, whom it is waiting for, and until when."""
-    from fedtrail.consortium.status import status, status_lines
+    from fedtrail.consortium.status import LiveStatus, status_lines
     from fedtrail.home import Home
 
     if number is None:
         return list_(as_json)
     with Home.default().chain() as chain:
-        facts = status(chain.ledger.task(number), chain.now())
+        facts = LiveStatus(chain, chain.ledger.task(number)).read()
     if as_json:
         return show_json(facts)
     for line in status_lines(facts):
@@ -135,14 +135,15 @@ def status(
 @task.command()
 def watch(number: TaskNumber) -> None:
     """Follow a task until it ends. Exits 1 if it ends cancelled or with no model."""
-    from fedtrail.consortium.status import status, status_lines
+    from fedtrail.consortium.status import LiveStatus, status_lines
     from fedtrail.home import Home
     from fedtrail.roles.loop import persist
 
     with Home.default().chain() as chain:
         found, shown = chain.ledger.task(number), list[str]()
+        live = LiveStatus(chain, found)
         while True:
-            lines = status_lines(facts := status(found, chain.now()))
+            lines = status_lines(facts := persist(live.read))
             for line in (line for line in lines if line not in shown):
                 show(line)
             if found.ended:
