@@ -27,6 +27,7 @@ def open_task(actor: Actor, terms: Terms, first_model: Tensors) -> Task:
     If the same call was cut short between the two, this finishes its task.
     """
     _require_roles(actor, terms)
+    actor.chain.require_time(terms.deadlines)
     if not any(map(tensors.is_float, first_model.values())):
         raise InputError("The model has no floating-point tensor, so there is nothing to train.")
     task = _opened(actor, tensors.digest(first_model), terms.encode())
