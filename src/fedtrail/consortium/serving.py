@@ -170,6 +170,7 @@ def _keep_evidence(home: Home, only: int | None) -> None:
                 auditor.step()
                 chain.wait(0.25)
                 loop.persist(chain.refresh)
+                loop.persist(chain.fault_log.update)
     if missing:
         raise FedtrailError(
             f"No node served the content of {len(missing)} of task {only}'s records, counting its "

@@ -38,6 +38,8 @@ def supervise(actor: Actor, role: Role, serve: Callable[[int], None]) -> None:
                 elif role in roles_of(task, me) and task.id not in invited:
                     invited.add(task.id)
                     log.info("task %d: to serve it, run `fedtrail task join %d`", task.id, task.id)
+            if not workers:  # Else they do.
+                persist(actor.chain.fault_log.update)
             actor.chain.wait(0.5)
     finally:
         for worker in workers.values():
