@@ -79,14 +79,21 @@ def deployed(relay):
 
 @pytest.mark.parametrize(
     ("fields", "lag", "confirmations"),
-    [({"mixHash": BFT_MARK}, None, 0), ({}, 0, 0), ({}, 64, 130), ({}, None, 2)],
-    ids=["qbft", "cometbft", "ethereum", "no finality"],
+    [
+        ({"mixHash": BFT_MARK}, None, 0),
+        ({}, 0, 0),
+        ({}, 64, 130),
+        ({}, None, 2),
+        ({"difficulty": "0x2"}, 0, 2),
+    ],
+    ids=["qbft", "cometbft", "ethereum", "no finality", "clique behind a careless proxy"],
 )
 def test_confirmations_follow_the_chains_finality(relay, fields, lag, confirmations):
     relay.block_fields, relay.finality_lag = fields, lag
     relay.ask("anvil_mine", 100)
     relay.ask("evm_setIntervalMining", 1)
-    assert deployed(relay).confirmations in range(confirmations - 2 * bool(lag), confirmations + 1)
+    stored = deployed(relay).confirmations
+    assert stored >= confirmations if lag else stored == confirmations  # A block adds to a lag.
 
 
 def sees_newcomer(own, relay, confirmations):

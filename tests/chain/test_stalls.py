@@ -169,6 +169,7 @@ def test_steady_chain_that_stops_is_named_and_no_member_is(scene, caplog):
     status = scene.status("--json")
     assert [wait["members"] for wait in status["waiting"]] == [[]]
     assert "has halted" in status["faults"][0]
+    assert "has halted" in CliRunner().invoke(app, ["task", "list"]).stderr
 
 
 @on("anvil")

@@ -23,6 +23,7 @@ class Block(NamedTuple):
     gas_limit: int
     base_fee: int | None  # None before the London rules.
     empty: bool
+    difficulty: int  # Above 0 where the heavier of two branches wins, and on QBFT.
     bft: bool  # Its validators agreed on it before it was added, so it is final.
 
 
@@ -36,6 +37,7 @@ def read_block(rpc: Rpc, which: int | str = "latest") -> Block:
             gas_limit=int(block["gasLimit"], 16),
             base_fee=int(block["baseFeePerGas"], 16) if block.get("baseFeePerGas") else None,
             empty=not block.get("transactions"),
+            difficulty=int(block.get("difficulty") or "0x0", 16),
             bft=block.get("mixHash") == _BFT_MARK,
         )
     except (KeyError, TypeError, ValueError):

@@ -34,7 +34,8 @@ class Chain(Follower):
         self, deployment: Deployment, memory: Path | None = None, websocket: str | None = None
     ) -> None:
         super().__init__(deployment, memory, websocket)
-        self.fault_log = FaultLog(Monitor(self))
+        self.monitor = Monitor(self)
+        self.fault_log = FaultLog(self.monitor)
         self._held: list[tuple[Key, Statement]] | None = None
 
     @cached_property

@@ -18,6 +18,7 @@ from fedtrail.protocol.records import Kind, Statement
 
 DEPLOYMENT_GAS = 6_400_000  # The constructor makes all four contracts, so it cannot be split.
 _CONFIRMATIONS = 2
+_FINALITY_TRIES = 5
 _NEXT_BLOCK_SECONDS = 60.0  # Five of Ethereum's slots.
 _LONGEST_WAIT = 1800.0
 
@@ -68,13 +69,15 @@ def _require_fit(block: Block) -> None:
 
 def _confirmations(rpc: Rpc) -> int:
     """The blocks after which a record is built on, if the node has not called it final by then."""
-    latest, finalized = read_block(rpc), finalized_number(rpc)
-    if latest.bft or (finalized or -1) >= latest.number:
-        log.info("This chain's blocks are final at once, so records need no confirmations.")
-        return 0
+    for _ in range(_FINALITY_TRIES):
+        # In this order, a block that comes in between never makes finality look immediate.
+        finalized, latest = finalized_number(rpc), read_block(rpc)
+        if latest.bft or (finalized == latest.number and not latest.difficulty):
+            log.info("This chain's blocks are final at once, so records need no confirmations.")
+            return 0
     if not _grows(rpc):
         return 0
-    if finalized is None:
+    if finalized is None or finalized >= latest.number:
         return _CONFIRMATIONS
     lag = latest.number - finalized
     log.info("Records will be built on once they are finalized, about %d blocks later.", lag)

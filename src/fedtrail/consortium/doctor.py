@@ -10,7 +10,7 @@ from typing import Literal
 from fedtrail import peers
 from fedtrail.chain.alarm import Alarm
 from fedtrail.chain.client import Chain
-from fedtrail.chain.health import Health, Monitor
+from fedtrail.chain.health import Health
 from fedtrail.chain.rpc import Rpc
 from fedtrail.consortium.membership import ether_of, lacks_gas
 from fedtrail.errors import FedtrailError, InputError
@@ -49,7 +49,7 @@ def examine(home: Home, names: Sequence[str] = ()) -> list[Check]:
         @cache
         def health() -> Health:
             own = [address] if (address := home.address()) else []
-            return Monitor(chain()).examine(own)
+            return chain().monitor.examine(own)
 
         needed = (programs.KUBO, programs.NODE, programs.ANVIL, programs.GANACHE)
         looks: dict[str, Callable[[], str]] = {p.name.lower(): partial(_program, p) for p in needed}
@@ -135,7 +135,7 @@ def _transactions(home: Home, chain: Chain, health: Health) -> str:
     if (account := home.address()) and account in health.unmined:
         cause = "the chain has halted"
         if not health.halt:  # It may only be on its way into the next block.
-            health = Monitor(chain).examine([account], lambda h: h.unmined == h.stuck)
+            health = chain.monitor.examine([account], lambda h: h.unmined == h.stuck)
             cause = "the validators want a higher price, do not hear from this node, or have halted"
         if account in health.unmined:
             raise FedtrailError(

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from fedtrail.chain.follower import Follower
-from fedtrail.chain.health import Health, Monitor
+from fedtrail.chain.client import Chain
+from fedtrail.chain.health import Health
 from fedtrail.protocol.tasks import Phase, Purpose, Task
 from fedtrail.protocol.terms import SCORE_UNIT
 
@@ -71,8 +71,8 @@ def _area_wait(task: Task, area: int, now: int) -> Wait:
 class LiveStatus:
     """A task's `status`, with what the chain itself is holding up."""
 
-    def __init__(self, chain: Follower, task: Task) -> None:
-        self._chain, self._task, self._monitor = chain, task, Monitor(chain)
+    def __init__(self, chain: Chain, task: Task) -> None:
+        self._chain, self._task = chain, task
         self._health, self._next_look, self._last_record = Health(), 0.0, -1
 
     def read(self) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class LiveStatus:
             self._health = replace(self._health, halt=None, unmined=frozenset())
             self._last_record = task.last_index
         if not task.ended and time.monotonic() >= self._next_look:
-            self._health = self._monitor.examine([members[m].key.address for m in awaited])
+            self._health = chain.monitor.examine([members[m].key.address for m in awaited])
             self._next_look = time.monotonic() + _LOOK_SECONDS
         sent = {m for m in awaited if members[m].key.address in self._health.unmined}
         sent |= {record.author for record in chain.unconfirmed(task)}
