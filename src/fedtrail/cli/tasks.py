@@ -105,12 +105,14 @@ def join(
 @task.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the tasks."""
-    from fedtrail.consortium.status import status
+    from fedtrail.consortium.status import LiveStatus
     from fedtrail.home import Home
 
     with Home.default().chain() as chain:
-        rows = [status(found, chain.now()) for found in chain.ledger.tasks.values()]
+        rows = [LiveStatus(chain, found).read() for found in chain.ledger.tasks.values()]
     show_rows(rows, ("task", "name", "job", "issuer", "status", "round", "rounds"), as_json)
+    for fault in next((row["faults"] for row in rows if row["faults"]), []):
+        note(fault)
 
 
 @task.command()
