@@ -3,10 +3,12 @@ FROM python:3.12-slim
 
 ENV FEDTRAIL_HOME=/state FEDTRAIL_CACHE=/opt/programs PYTHONUNBUFFERED=1
 
-# PyPI's torch brings gigabytes of CUDA. For a GPU, name another of PyTorch's indexes.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# pip's torch brings gigabytes of CUDA, and uv knows where the other builds are.
+ARG TORCH_BACKEND=cpu
 COPY constraints.txt /tmp/fedtrail/
-RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" --constraint /tmp/fedtrail/constraints.txt torch
+RUN pip install --no-cache-dir "uv>=0.8" \
+    && uv pip install --system --no-cache --torch-backend "$TORCH_BACKEND" --constraint /tmp/fedtrail/constraints.txt torch \
+    && pip uninstall --yes uv
 
 COPY pyproject.toml README.md LICENSE /tmp/fedtrail/
 COPY src /tmp/fedtrail/src

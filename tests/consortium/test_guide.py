@@ -83,10 +83,10 @@ def test_health_checks_need_no_recent_docker_engine(services):
 
 def test_the_image_takes_the_cpu_build_of_the_pinned_torch_before_anything_else():
     recipe = (ROOT / "Dockerfile").read_text()
-    first = shlex.split(re.search(r"pip install (.*)", recipe)[1])
+    first = shlex.split(re.search(r"uv pip install (.*) \\", recipe)[1])
     assert first[-1] == "torch" and first[first.index("--constraint") + 1].endswith("ints.txt")
-    index = first[first.index("--index-url") + 1].removeprefix("$")
-    assert re.search(rf"(?m)^ARG {index}=\S+/whl/cpu$", recipe)
+    backend = first[first.index("--torch-backend") + 1].removeprefix("$")
+    assert f"\nARG {backend}=cpu\n" in recipe
 
 
 class PlainCompose:
