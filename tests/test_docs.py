@@ -24,6 +24,7 @@ failed, 2 for wrong usage or unreadable input, and 3 for an incomplete audit.
 | `FEDTRAIL_PASSWORD` | the key's password, in place of the prompt |
 | `FEDTRAIL_CACHE` | where downloaded programs are kept; by default, the platform's cache folder |
 | `FEDTRAIL_IPFS`, `FEDTRAIL_IPFS_TOKEN` | a Kubo node to use in place of the home's own |
+| `FEDTRAIL_WEBSOCKET` | the node's WebSocket address, if it is not the HTTP one |
 """
 
 

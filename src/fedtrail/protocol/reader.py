@@ -10,6 +10,7 @@ from fedtrail.protocol import envelopes, tensors
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.members import Members
 from fedtrail.protocol.records import Kind, Record
 from fedtrail.protocol.releases import Release, shared_with
 from fedtrail.protocol.tasks import public_key_of, purpose_of
@@ -156,9 +157,14 @@ def public_checks(ledger: Ledger, record: Record) -> Record:
 
 def key_flaw(ledger: Ledger, channel: Record) -> str | None:
     """Why a channel's or a share's key cannot be used, where anyone can tell."""
+    return keyring_flaw(channel, ledger.members, readers_of(ledger, channel))
+
+
+def keyring_flaw(channel: Record, members: Members, named: Sequence[int]) -> str | None:
+    """`key_flaw`, given the readers that the terms or the share name."""
     if not envelopes.can_seal_to(public_key_of(channel)):
         return "it has low order, so nothing can be sealed to it"
-    readers = ledger.members.encryption_keys(readers_of(ledger, channel), channel.index)
+    readers = members.encryption_keys(named, channel.index)
     if channel.size != envelopes.keyring_size(len(readers)):
         return f"its size does not fit its {len(readers)} readers"
     return None

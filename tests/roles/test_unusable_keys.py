@@ -1,0 +1,47 @@
+"""A key that nothing can be sealed to is its owner's fault, and not that of those who wait."""
+
+from dataclasses import replace
+
+import pytest
+
+from fedtrail.consortium.status import status
+from fedtrail.errors import FedtrailError
+from fedtrail.protocol.records import Kind
+from fedtrail.protocol.tasks import Purpose
+from fedtrail.roles.actor import Actor
+from fedtrail.roles.issuer import cancel_task
+from fedtrail.roles.loop import advance
+from fedtrail.simulation.cast import gather
+from tests.audit.tampering import blamed
+from tests.toy import audited, played, toy_plan
+
+LOW_ORDER = [bytes(32), b"\1" + bytes(31)]
+
+
+@pytest.mark.parametrize("key", LOW_ORDER, ids=["zero", "one"])
+@pytest.mark.parametrize(
+    ("purpose", "owner"),
+    [(Purpose.AREA_MODELS, "global-server"), (Purpose.UPDATES, "north/server")],
+)
+def test_status_log_and_audit_name_the_keys_owner(consortium, monkeypatch, purpose, owner, key):
+    send = Actor.send
+
+    def spoiled(actor, statement):
+        if statement.kind is Kind.CHANNEL and statement.channel == purpose:
+            statement = replace(statement, details=statement.details[:12] + key)
+        return send(actor, statement)
+
+    monkeypatch.setattr(Actor, "send", spoiled)
+    cast = gather(consortium, toy_plan(sizes=(1,)))
+    with pytest.raises(FedtrailError, match=f"the key that {owner} shared is not usable"):
+        for role in (*cast.participants, *cast.others):
+            advance(role, cast.task)
+    (wait,) = status(cast.task, consortium.chain.now())["waiting"]
+    assert wait["members"] == [owner]
+    cancel_task(cast.issuer.actor, cast.task)
+    assert blamed(audited(cast)) == [("wrong_wrap", owner, None)]
+
+
+def test_declared_group_sizes_are_attested(consortium):
+    cast = played(consortium, sizes=(2,), rounds=1, clustering=True)
+    assert audited(cast).attested["group sizes"] == 2
