@@ -79,12 +79,6 @@ def test_a_whole_track_s_label_does_not_teach_that_every_second_is_anomalous():
     assert set(np.unique(drawn.somewhere)) == {0, NAMES.index("swerving")}
 
 
-def test_unknown_labels_are_reported(caplog):
-    tracks = tracks_of(traffic(1))
-    training.prepare(replace(tracks, labels=np.full(len(TIME), "lorry")))
-    assert "'lorry'" in caplog.text
-
-
 def test_one_short_track_is_enough_to_train_and_score():
     examples = training.prepare(tracks_of({"only": (TIME[:30], path(0)[:30])}))
     model = trained(examples, 0)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fedtrail.detection.grid import Floats, Indices
-from fedtrail.detection.labels import NAMES, Label
+from fedtrail.detection.labels import ANOMALIES, NAMES, Label, point_labels
 from fedtrail.trajectories.tracks import Tracks
 
 _MIX = np.array([0.95, 0.01, 0.01, 0.01, 0.01, 0.01])
@@ -30,11 +30,10 @@ def verdicts(tracks: Tracks, events: pl.DataFrame) -> Indices:
 
 def marked(tracks: Tracks) -> Indices:
     """Each track's label by its own points' labels."""
-    truth = np.zeros(len(tracks), np.int64)
-    if tracks.labels is not None:
-        for label in list(Label)[1:]:
-            points = np.flatnonzero(tracks.labels == NAMES[label])
-            truth[np.searchsorted(tracks.offsets, points, side="right") - 1] = label
+    truth, given = np.zeros(len(tracks), np.int64), point_labels(tracks)
+    for label in ANOMALIES:
+        points = np.flatnonzero(given == label)
+        truth[np.searchsorted(tracks.offsets, points, side="right") - 1] = label
     return truth
 
 

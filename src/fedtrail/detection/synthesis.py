@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
 
 from fedtrail.detection.grid import TICK, Flags, Floats, Points, points, times
-from fedtrail.detection.labels import ANOMALIES, NAMES, Label
+from fedtrail.detection.labels import ANOMALIES, NAMES, Label, point_labels
 from fedtrail.detection.manoeuvres import ANOMALOUS, TYPICAL, Stage
 from fedtrail.detection.sparsity import MAX_STEP
 from fedtrail.errors import InputError
@@ -21,7 +21,8 @@ _OVERTIME = 60.0  # seconds that a track may be driven on for, until its anomaly
 def with_anomalies(tracks: Tracks, share: float, seed: int) -> Tracks:
     """A copy in which `share` of the tracks have one typical anomaly each, the five in turn.
 
-    `labels` marks the altered points. Tracks that are too short, slow or sparse stay as they are.
+    `labels` marks the altered points. Tracks that are too short, slow or sparse stay as they are,
+    and so do those that are labelled with an anomaly already.
     """
     if not 0 <= share <= 1:
         raise InputError(f"The share of altered tracks is {share}. Give one from 0 to 1.")
@@ -29,7 +30,12 @@ def with_anomalies(tracks: Tracks, share: float, seed: int) -> Tracks:
     given = np.full(len(time), NAMES[0]) if tracks.labels is None else tracks.labels
     spans = [tracks.span(track) for track in range(len(tracks))]
     parts = [(time[span], place[span], given[span]) for span in spans]
-    fit = [track for track, (when, where, _) in enumerate(parts) if _alterable(when, where)]
+    labelled = point_labels(tracks)
+    fit = [
+        track
+        for track, span in enumerate(spans)
+        if not labelled[span].any() and _alterable(time[span], place[span])
+    ]
     chosen = random.permutation(np.array(fit, int))[: round(share * len(tracks))]
     for turn, track in enumerate(chosen, start=seed):
         label, (when, where, _) = ANOMALIES[turn % len(ANOMALIES)], parts[track]

@@ -1,6 +1,5 @@
 """Training windows: a participant's own driving, altered, bent and seen by a worse sensor."""
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +10,12 @@ from scipy.ndimage import maximum_filter1d
 from fedtrail.detection import manoeuvres
 from fedtrail.detection.features import channels, own_frame, smooth
 from fedtrail.detection.grid import LONGEST_STEP, TICK, Flags, Floats, Indices, means, resample
-from fedtrail.detection.labels import NAMES, Label
+from fedtrail.detection.labels import Label, point_labels
 from fedtrail.detection.manoeuvres import ANOMALOUS, WIDE, Manoeuvre, Stage
 from fedtrail.detection.sensing import sense
 from fedtrail.detection.sparsity import MAX_STEP
 from fedtrail.errors import InputError
 from fedtrail.trajectories.tracks import Tracks
-
-log = logging.getLogger(__name__)
 
 WIDTH = 128  # samples
 UNSURE = -1  # a target that teaches nothing
@@ -69,7 +66,7 @@ class Windows:
 
 def record(tracks: Tracks) -> Tape:
     """The tape of these tracks."""
-    grid = resample(tracks)
+    given, grid = point_labels(tracks), resample(tracks)
     if not len(grid.time):
         raise InputError(
             f"No track has a point at least every {LONGEST_STEP} s for 2 s or more, so there is "
@@ -82,7 +79,7 @@ def record(tracks: Tracks) -> Tape:
         parts = motion.along, motion.across, motion.turn, steady
         for whole, part in zip((along, across, turn, trend), parts, strict=True):
             whole[samples[valid]] = part[valid]
-    step, given, track = grid.step.astype(np.float32), _given(tracks), grid.track[grid.stretch]
+    step, track = grid.step.astype(np.float32), grid.track[grid.stretch]
     vague = means(given > 0, tracks.offsets[:-1], tracks.offsets[1:])[track] == 1
     return Tape(
         grid.offsets, grid.stretch, along, across, turn, trend, step, given[grid.point], vague
@@ -129,18 +126,6 @@ def draw(tape: Tape, count: int, random: Generator) -> Windows:
     targets[~valid | tape.vague[samples]] = UNSURE
     inputs = channels(own_frame(sensed.velocity, valid), sensed.step, valid)
     return Windows(inputs, targets[:, ::2], somewhere[:, ::2])
-
-
-def _given(tracks: Tracks) -> NDArray[np.int8]:
-    if tracks.labels is None:
-        return np.zeros(len(tracks.xy), np.int8)
-    found, which = np.unique(tracks.labels, return_inverse=True)
-    names = ["_".join(name.lower().replace("-", " ").split()) for name in found]
-    if unknown := sorted(set(names) - {"", *NAMES}):
-        log.warning(
-            "Labels such as %r are not among %s, and count as normal.", unknown[0], ", ".join(NAMES)
-        )
-    return np.array([NAMES.index(name) if name in NAMES else 0 for name in names], np.int8)[which]
 
 
 def _cut(tape: Tape, count: int, random: Generator) -> Indices:

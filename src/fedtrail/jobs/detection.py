@@ -79,7 +79,10 @@ def _load(path: Path, options: ReadOptions | None) -> training.Examples:
     tracks = read(path, options, need_time=True)
     for note in blind_spots(tracks):
         log.warning("%s: %s", path, note)
-    return training.prepare(tracks)
+    try:
+        return training.prepare(tracks)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _build(settings: Settings) -> models.Detector:

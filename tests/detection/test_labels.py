@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from fedtrail.detection import detect, models, scoring, training
+from fedtrail.detection.labels import NAMES, Label
+from fedtrail.detection.synthesis import with_anomalies
+from fedtrail.errors import InputError
+from fedtrail.jobs.detection import job
+from fedtrail.trajectories import read
+from tests.detection.roads import TIME, frame_of, tracks_of, traffic
+
+TRACKS = tracks_of(traffic(3))
+
+
+def labelled(text):
+    """The frame of TRACKS, with this label on the second track from 20 s on."""
+    rows = (pl.col("track_id") == TRACKS.ids[1]) & (pl.col("time") >= 20)
+    return frame_of(TRACKS).with_columns(label=pl.when(rows).then(pl.lit(text)))
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("Swerving", Label.SWERVING),
+        (" LONG  STOP ", Label.LONG_STOP),
+        ("reverse-driving", Label.REVERSE_DRIVING),
+        ("Frequent\xa0–\xa0shifting", Label.FREQUENT_SHIFTING),
+        ("SuddenAcceleration", Label.SUDDEN_ACCELERATION),
+        *((text, Label.NORMAL) for text in ("Normal", "", " ", "N/A", "NaN")),
+    ],
+)
+def test_training_and_scoring_read_a_label_alike(text, label):
+    examples = training.prepare(read(labelled(text)))
+    assert set(examples.tape.given) == {Label.NORMAL, label}
+    assert scoring.marked(examples.tracks).tolist() == [Label.NORMAL, label, Label.NORMAL]
+
+
+@pytest.mark.parametrize("text", ["swerve", "1"])
+@pytest.mark.parametrize(
+    "use", [training.prepare, scoring.marked, lambda tracks: with_anomalies(tracks, 0.5, 0)]
+)
+def test_unknown_label_is_refused_with_its_place_and_the_known_ones(use, text):
+    message = f"'{text}' of track '{TRACKS.ids[1]}' at time 20.0 is not one of {', '.join(NAMES)}"
+    with pytest.raises(InputError, match=message):
+        use(read(labelled(text)))
+
+
+def test_labels_of_another_meaning_stop_training_but_not_detection(tmp_path):
+    labelled("lorry").write_csv(tmp_path / "fleet.csv")
+    with pytest.raises(InputError, match=r"fleet\.csv: The label 'lorry'"):
+        job().load(tmp_path / "fleet.csv", {})
+    assert detect(tmp_path / "fleet.csv", models.build()).tracks.ids == TRACKS.ids
+
+
+def test_synthetic_anomalies_leave_labelled_tracks_alone():
+    tracks = replace(TRACKS, labels=np.repeat(["", "Reverse driving", ""], len(TIME)))
+    altered = with_anomalies(tracks, 1, 0)
+    assert np.array_equal(altered.xy[altered.span(1)], tracks.xy[tracks.span(1)])
+    assert scoring.marked(altered)[1] == Label.REVERSE_DRIVING
+    assert scoring.marked(altered).all()
