@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,8 +17,10 @@ from fedtrail.trajectories.assembly import assemble
 from fedtrail.trajectories.columns import to_points
 from fedtrail.trajectories.columns.points import Points
 from fedtrail.trajectories.formats import frames, open_table
+from fedtrail.trajectories.formats.budget import CALL, CELL, OBJECT, Budget
 from fedtrail.trajectories.formats.table import FILE, HEAD_ROWS, NoTracksError, Table
 from fedtrail.trajectories.formats.unpacking import contents
+from fedtrail.trajectories.formats.worker import Worker
 from fedtrail.trajectories.inspection import Inspection, describe, warnings_about
 from fedtrail.trajectories.options import ReadOptions
 from fedtrail.trajectories.tracks import Tracks
@@ -77,10 +79,11 @@ class _Parsed:
 
 
 def _inspect(source: Source, options: ReadOptions, need_time: bool) -> Inspection:
-    parsed = _parse(source, options, need_time)
+    budget = Budget()
+    parsed = _parse(source, options, need_time, budget)
     with _about(_subject(source)):
         _require_alike(parsed.parts)
-        tracks, dropped = assemble(parsed.parts, _stems(parsed.files))
+        tracks, dropped = assemble(parsed.parts, _stems(parsed.files), budget)
     dropped = sum((part.dropped for part in parsed.parts), dropped)
     return Inspection(
         tracks,
@@ -91,10 +94,10 @@ def _inspect(source: Source, options: ReadOptions, need_time: bool) -> Inspectio
     )
 
 
-def _parse(source: Source, options: ReadOptions, need_time: bool) -> _Parsed:
+def _parse(source: Source, options: ReadOptions, need_time: bool, budget: Budget) -> _Parsed:
     subject = _subject(source)
     passed_over: list[NoTracksError] = []
-    files = _tables(source, options, passed_over)
+    files = _tables(source, options, passed_over, budget)
     alike: dict[object, list[int]] = {}
     for index, (_, table) in enumerate(files):
         kind = table.format, tuple(table.head.schema.items()), table.headed, table.implied
@@ -104,8 +107,8 @@ def _parse(source: Source, options: ReadOptions, need_time: bool) -> _Parsed:
     for indices in alike.values():
         name = subject if len(alike) == 1 else f"{subject}/{files[indices[0]][0]}"
         with _about(name, passed_over):
-            table = _joined({index: files[index][1] for index in indices})
-            parts.append((table, to_points(table, options, need_time)))
+            table = _joined({index: files[index][1] for index in indices}, budget)
+            parts.append((table, to_points(table, options, need_time, budget)))
             used += len(indices)
     if not parts:
         raise passed_over[-1] if passed_over else InputError(f"{subject} holds no files to read.")
@@ -118,13 +121,17 @@ def _parse(source: Source, options: ReadOptions, need_time: bool) -> _Parsed:
 
 
 def _tables(
-    source: Source, options: ReadOptions, passed_over: list[NoTracksError]
+    source: Source, options: ReadOptions, passed_over: list[NoTracksError], budget: Budget
 ) -> list[tuple[str, Table]]:
     if isinstance(source, str | os.PathLike):
         tables = []
-        for name, content in contents(path := Path(source)):
-            with _about(str(path if name == path.name else path / name), passed_over):
-                tables.append((name, open_table(content, options)))
+        with closing(Worker(budget)) as worker:
+            for name, content in contents(path := Path(source), budget):
+                with _about(str(path if name == path.name else path / name), passed_over):
+                    budget.spend(CALL, "too many files")
+                    table = open_table(content, options, budget, worker)
+                    budget.spend(table.head.width * 10 * OBJECT, "too many files or columns")
+                    tables.append((name, table))
         return tables
     with _about(_subject(source)):
         if isinstance(source, pl.DataFrame | pl.LazyFrame):
@@ -136,19 +143,25 @@ def _tables(
     )
 
 
-def _joined(tables: dict[int, Table]) -> Table:
+def _joined(tables: dict[int, Table], budget: Budget) -> Table:
     """Files with the same columns as one table, so that each helps to settle the others' doubts."""
 
+    every = list(tables.values())
+    rows = sum(table.rows for table in every)
+
     def load(names: Sequence[str]) -> pl.DataFrame:
-        return pl.concat(
+        budget.spend(rows * len(names) * CELL + (len(tables) + 10) * CALL, f"{rows:,} rows")
+        cells = pl.concat(
             table.load(names).with_columns(pl.lit(index, pl.UInt32).alias(FILE))
             for index, table in tables.items()
         )
+        budget.spend_on_text(cells)
+        return cells
 
-    every = list(tables.values())
     head = pl.concat(table.head for table in every[:HEAD_ROWS]).head(HEAD_ROWS)
+    budget.spend_on_text(head, OBJECT // 4)  # Many patterns are tried on these cells.
     notes = tuple(dict.fromkeys(note for table in every for note in table.notes))
-    return replace(every[0], head=head, load=load, notes=notes)
+    return replace(every[0], head=head, load=load, notes=notes, rows=rows)
 
 
 def _require_alike(parts: Sequence[Points]) -> None:

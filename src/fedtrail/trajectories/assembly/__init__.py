@@ -12,6 +12,7 @@ from fedtrail.trajectories.assembly import clocks, grouping
 from fedtrail.trajectories.assembly.jumps import Floats, Indices, find_jumps, path_of
 from fedtrail.trajectories.cells.times import Times
 from fedtrail.trajectories.columns.points import Points
+from fedtrail.trajectories.formats.budget import TRACK, Budget
 from fedtrail.trajectories.formats.table import FILE, PART
 from fedtrail.trajectories.projection import centre, to_metres
 from fedtrail.trajectories.tracks import Clock, Tracks
@@ -40,7 +41,9 @@ class _Ordered:
         )
 
 
-def assemble(parts: Sequence[Points], files: Sequence[str]) -> tuple[Tracks, Counter[str]]:
+def assemble(
+    parts: Sequence[Points], files: Sequence[str], budget: Budget
+) -> tuple[Tracks, Counter[str]]:
     """The tracks in the points of all tables, and the points dropped on the way, by reason."""
     first = parts[0]
     frame = pl.concat([_named(part, files) for part in parts], how="diagonal_relaxed")
@@ -56,6 +59,7 @@ def assemble(parts: Sequence[Points], files: Sequence[str]) -> tuple[Tracks, Cou
     if "vehicle" in frame.columns and not first.layout.options.id_column:
         keys.append("vehicle")
     track = grouping.codes(frame.select(*dict.fromkeys(keys)))
+    _spend_on_tracks(int(track.max()) + 1, budget)
     clock = next((name for name in ("time", "order") if name in frame.columns), None)
     time = frame[clock].to_numpy() if clock else np.zeros(len(frame))
     points = _Ordered(np.arange(len(frame)), track, to_metres(xy, origin) if origin else xy, time)
@@ -64,6 +68,8 @@ def assemble(parts: Sequence[Points], files: Sequence[str]) -> tuple[Tracks, Cou
     dropped: Counter[str] = Counter()
     if clock:
         points = _by_time(points, frame, first.times, named)
+        if points.reuse is not None:
+            _spend_on_tracks(int(points.track[-1]) + 1, budget)
     if first.times:
         pixels = first.positions.units == "pixels"
         max_speed = np.inf if pixels else first.layout.options.max_speed
@@ -89,12 +95,18 @@ def assemble(parts: Sequence[Points], files: Sequence[str]) -> tuple[Tracks, Cou
         offsets=np.append(starts, len(points.track)),
         xy=points.xy,
         time=np.require(points.time, requirements="W") if first.times else None,
-        labels=_labels(frame["label"].gather(points.row)) if "label" in frame.columns else None,
+        labels=_labels(frame["label"].gather(points.row), budget)
+        if "label" in frame.columns
+        else None,
         origin=origin,
         recordings=grouping.codes(shared) if shared.width else None,
         clock=kinds.pop() if len(kinds) == 1 else _common_clock(parts),
     )
     return tracks, dropped
+
+
+def _spend_on_tracks(count: int, budget: Budget) -> None:
+    budget.spend(count * TRACK, f"{count:,} tracks")
 
 
 def _named(part: Points, files: Sequence[str]) -> pl.DataFrame:
@@ -161,10 +173,12 @@ def _several_vehicles(named: bool) -> InputError:
     )
 
 
-def _labels(text: pl.Series) -> np.ndarray:
+def _labels(text: pl.Series, budget: Budget) -> np.ndarray:
     code = grouping.codes(text.to_frame())
     distinct = text.unique(maintain_order=True).fill_null("").str.strip_chars()
-    return np.array(distinct.str.head(_LABEL_LENGTH).to_list(), dtype=np.str_)[code]
+    labels = np.array(distinct.str.head(_LABEL_LENGTH).to_list(), dtype=np.str_)
+    budget.spend(len(code) * labels.itemsize, f"{len(code):,} labels")
+    return labels[code]
 
 
 def _common_clock(parts: Sequence[Points]) -> Clock:

@@ -17,6 +17,7 @@ _SEXAGESIMAL = (
     r"""(?:['′’ ]\s*(?<seconds>\d\d?(?:[.,]\d+)?)\s*(?:["″”]|'')?)?)?\s*(?<after>[NSEW])?$"""
 )
 _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
+_POINT = rf"\[\s*{_NUMBER}\s*,\s*{_NUMBER}|[(,]\s*{_NUMBER} +{_NUMBER}"
 _MAX_METRES = 1e9
 _DEGREES_PER_STEP = {"e7": 1e-7, "semicircles": 180 / 2**31, "rad": 180 / math.pi}
 
@@ -74,6 +75,11 @@ def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positio
     return Positions(east, north, "pixels" if lengths[0] in headings.PIXELS else lengths[0])
 
 
+def count_points(column: pl.Series) -> pl.Series:
+    """The points in each row of WKT or of JSON pairs, without the memory that they would take."""
+    return as_text(column).str.count_matches(_POINT).cast(pl.Int64)
+
+
 def split_geometry(column: pl.Series) -> pl.DataFrame:
     """Lists `x` and `y` for each row of WKT, of JSON pairs, or of GeoParquet's points."""
     if column.dtype == pl.Binary:
@@ -84,7 +90,7 @@ def split_geometry(column: pl.Series) -> pl.DataFrame:
         )
     text = as_text(column)
     text = text.set(text.str.contains("(?i)polygon").fill_null(False), None)
-    points = text.str.extract_all(rf"\[\s*{_NUMBER}\s*,\s*{_NUMBER}|[(,]\s*{_NUMBER} +{_NUMBER}")
+    points = text.str.extract_all(_POINT)
     x, y = (
         points.list.eval(pl.element().str.extract(rf"({_NUMBER})[,\s]+({_NUMBER})", group))
         for group in (1, 2)

@@ -1,5 +1,6 @@
 """Which column holds what. Options come first, then known exports, then names, then values."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -13,6 +14,7 @@ from fedtrail.trajectories.cells.dates import days_in, looks_like_dates, seconds
 from fedtrail.trajectories.cells.numbers import as_text, decimal_mark, is_missing
 from fedtrail.trajectories.cells.times import RoundedTimesError, parse_times
 from fedtrail.trajectories.columns import known_exports
+from fedtrail.trajectories.formats.budget import CALL, Budget
 from fedtrail.trajectories.formats.table import FILE, NoTracksError, Table
 from fedtrail.trajectories.options import ReadOptions, flag
 
@@ -40,7 +42,7 @@ class Layout:
         return list(dict.fromkeys(name for name in [*every, self.label, self.span] if name))
 
 
-def find_layout(table: Table, given: ReadOptions) -> Layout:
+def find_layout(table: Table, given: ReadOptions, budget: Budget) -> Layout:
     """The only plausible meaning of the columns, or an error that names the option to give."""
     export, implied = known_exports.recognise(table, given)
     options = _merged(given, _merged(table.implied, implied))
@@ -52,7 +54,7 @@ def find_layout(table: Table, given: ReadOptions) -> Layout:
     options = replace(options, decimal=options.decimal or mark)
     free = [name for name in head.columns if name not in position]
     frame = _only(head, headings.best(free, headings.FRAME), "time_column")
-    time, options = _time(table, free, frame, export, options)
+    time, options = _time(table, free, frame, export, options, budget)
     free = [name for name in free if name not in (*time, frame)]
     recording = headings.best(free, headings.RECORDING)
     if not degrees:  # Beside degrees, a location is a street address.
@@ -104,25 +106,33 @@ def _position(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], bool
 
 
 def _time(
-    table: Table, free: list[str], frame: str | None, export: str | None, options: ReadOptions
+    table: Table,
+    free: list[str],
+    frame: str | None,
+    export: str | None,
+    options: ReadOptions,
+    budget: Budget,
 ) -> tuple[tuple[str, ...], ReadOptions]:
     head = table.head
     if options.time_column == "none":
         return (), options
     if options.frame_rate and frame and not options.time_column:
         return (frame,), options
-    date = next(
-        (n for n in headings.best(free, headings.DATE) if looks_like_dates(days_in(head[n]))), None
-    )
+    dates = headings.best(free, headings.DATE)
+    budget.spend(len(dates) * 10 * CALL, "too many columns that may be the date")
+    date = next((name for name in dates if looks_like_dates(days_in(head[name]))), None)
     if named := _named(table, options, "time_column"):
         tiers = [named] if len(named) == 1 else []
     else:
-        stamped = [name for name in headings.best(free, headings.OF_A_FIX) if _is_stamp(head[name])]
+        stamped = [
+            name for name in headings.best(free, headings.OF_A_FIX) if _is_stamp(head[name], budget)
+        ]
         tiers = [*headings.matches(free, headings.TIME), stamped]
     rounded = None
     unreadable: tuple[str, ...] = ()
     for tier in tiers:
         readings: dict[tuple[str, ...], pl.Series] = {}
+        budget.spend(len(tier) * 50 * CALL, "too many columns that may be the time")
         for name in tier:
             clock = as_text(head[name])
             of_day = seconds_of_day(clock).count() > clock.count() / 2
@@ -148,10 +158,14 @@ def _time(
     return tuple(named) or unreadable or ((date,) if date else ()), options
 
 
-def _is_stamp(column: pl.Series) -> bool:
+def _is_stamp(column: pl.Series, budget: Budget) -> bool:
+    if not column.count():
+        return False
     text = as_text(column.drop_nulls().head(5))
-    timed = bool(text.str.contains(r"\d:\d\d").all())
-    return timed and looks_like_dates(text) and column.n_unique() > 1
+    if not all(re.search(r"\d:\d\d", cell or "") for cell in text):
+        return False
+    budget.spend(10 * CALL, "too many columns that may be the time")
+    return looks_like_dates(text) and column.n_unique() > 1
 
 
 def _finest(readings: dict[tuple[str, ...], pl.Series]) -> tuple[str, ...]:
@@ -170,7 +184,9 @@ def _track(
     if options.id_column == "none":
         return (), None
     head = table.head
-    filled = [name for name in free if not is_missing(head[name]).all() or head.is_empty()]
+    tiers = [*headings.VEHICLE, *headings.TRACK, *headings.MAYBE_TRACK]
+    ids = {name for tier in headings.matches(free, tiers) for name in tier}
+    filled = [n for n in free if n in ids and (head.is_empty() or not is_missing(head[n]).all())]
     vehicles = headings.best(filled, headings.VEHICLE)
     if named := _named(table, options, "id_column"):
         # A trip's vehicle still matters for privacy; the user's columns alone tell tracks apart.

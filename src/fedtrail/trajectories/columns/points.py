@@ -8,11 +8,17 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.cells.numbers import as_text, is_missing, parse_numbers
-from fedtrail.trajectories.cells.positions import Positions, parse_positions, split_geometry
+from fedtrail.trajectories.cells.positions import (
+    Positions,
+    count_points,
+    parse_positions,
+    split_geometry,
+)
 from fedtrail.trajectories.cells.times import Times, parse_times
 from fedtrail.trajectories.columns import known_exports
 from fedtrail.trajectories.columns.ids import identify
 from fedtrail.trajectories.columns.layout import Layout
+from fedtrail.trajectories.formats.budget import CELL, ROW, Budget
 from fedtrail.trajectories.formats.table import FILE, OVERLONG, PART, NoTracksError, Table
 from fedtrail.trajectories.options import ReadOptions
 
@@ -49,7 +55,7 @@ class _Fault:
     rows: pl.Series
 
 
-def extract(table: Table, layout: Layout) -> Points:
+def extract(table: Table, layout: Layout, budget: Budget) -> Points:
     """Parse the columns that have a meaning."""
     # The first column is where a row of totals says so.
     used = list(dict.fromkeys([table.head.columns[0], *layout.columns()]))
@@ -58,7 +64,7 @@ def extract(table: Table, layout: Layout) -> Points:
     if not rows:
         raise NoTracksError("has a header but no rows. Export it again.")
     if len(layout.position) == 1:
-        cells = _exploded(cells, layout.position[0])
+        cells = _exploded(cells, layout.position[0], budget)
         x, y = (cells[axis].alias(layout.position[0]) for axis in (_X, _Y))
         if _STEP in cells.columns and layout.export != known_exports.PORTO:
             layout = replace(layout, time=(), frame=None)  # A line's one time is not its points'.
@@ -101,13 +107,18 @@ def _without_blank_rows(cells: pl.DataFrame, used: list[str]) -> pl.DataFrame:
     return cells.filter(~pl.all_horizontal(map(blank, used)))
 
 
-def _exploded(cells: pl.DataFrame, geometry: str) -> pl.DataFrame:
+def _exploded(cells: pl.DataFrame, geometry: str, budget: Budget) -> pl.DataFrame:
     """A row for each point of a geometry. Each line is a track of its own."""
+    if cells[geometry].dtype != pl.Binary:
+        # A line's further points are rows that the table did not count.
+        more = int(count_points(cells[geometry]).clip(1).sum()) - cells[geometry].count()
+        budget.spend(more * (ROW + cells.width * CELL), f"{more:,} points in lines")
     cells = cells.hstack(split_geometry(cells[geometry]).rename({"x": _X, "y": _Y}))
     if not (cells[_X].list.len() > 1).any():
         return cells.with_columns(pl.col(_X, _Y).list.first())
     lines = cells.drop(PART, strict=False).with_row_index(PART)
     points = lines.explode(_X, _Y, empty_as_null=True, keep_nulls=True)
+    budget.spend_on_text(points.drop(geometry))
     return points.with_columns(pl.int_range(pl.len()).over(PART).alias(_STEP))
 
 

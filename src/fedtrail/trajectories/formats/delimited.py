@@ -1,6 +1,7 @@
 """CSV, TSV and their relatives."""
 
 import csv
+import functools
 import io
 import re
 from collections import Counter
@@ -10,6 +11,7 @@ from itertools import islice
 import polars as pl
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.formats.budget import BYTE, CELL, OBJECT, Budget
 from fedtrail.trajectories.formats.header import Header, known_header, likely_header
 from fedtrail.trajectories.formats.table import HEAD_ROWS, OVERLONG, NoTracksError, Table
 from fedtrail.trajectories.options import ReadOptions
@@ -21,33 +23,47 @@ _MAX_FIELD = 16 << 20
 _GEOLIFE = Header(["latitude", "longitude", "zero", "altitude", "days", "date", "time (UTC)"], 6)
 
 
-def parse(text: bytes, options: ReadOptions) -> Table:
+def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
     """The table in UTF-8 text, below any title rows."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD))
     if b"\n" not in text[:_HEAD_BYTES].rstrip():
         text = text.replace(b"\r", b"\n")
     lines = list(islice(io.BytesIO(text[:_HEAD_BYTES]), HEAD_ROWS))
+    first = b"".join(lines)
+    cells = len(first) - len(first.translate(None, "".join(_SEPARATORS).encode()))
+    budget.spend(cells * 2 * OBJECT, f"{cells:,} cells in its first rows")
     separator, header = _dialect(lines, options)
     rows = list(islice(_rows(lines, separator), header.start, None))
     skipped = _lines_taken(lines, separator, header.start)
     # polars reads only strict CSV. The rest takes a slower way through the standard library.
     loose = separator == " " or any(f'{separator} "'.encode() in line for line in lines)
 
+    count = text.count(b"\n") + 1
+
+    @functools.cache
+    def strict() -> bytes:
+        budget.spend(len(text) * 4 * BYTE + count * OBJECT, f"{count:,} rows of irregular CSV")
+        return _strict(text, separator, skipped)
+
     def load(names: Sequence[str]) -> pl.DataFrame:
+        budget.spend(len(text) // 4, f"{len(text):,} bytes of text")
         if not loose:
             try:
                 return _read(text, separator, skipped, header.names, names)
             except pl.exceptions.ComputeError:
                 pass
-        return _read(_strict(text, separator, skipped), ",", 0, header.names, names)
+        return _read(strict(), ",", 0, header.names, names)
 
     width = len(header.names)
+    budget.spend(len(rows) * width * CELL, f"{width:,} columns")
     head = pl.DataFrame(
         [[cell or None for cell in [*row, *[""] * width][:width]] for row in rows if any(row)],
         schema=dict.fromkeys(header.names, pl.String),
         orient="row",
     )
-    return Table(f"text separated by {_SEPARATORS[separator]}", head, load, header.headed)
+    return Table(
+        f"text separated by {_SEPARATORS[separator]}", head, load, header.headed, rows=count
+    )
 
 
 def _dialect(lines: list[bytes], options: ReadOptions) -> tuple[str, Header]:

@@ -1,4 +1,4 @@
-"""Data frames of polars and pandas, and with them Parquet."""
+"""Data frames of polars and pandas."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,9 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.cells import headings
+from fedtrail.trajectories.formats.budget import BYTE, CELL, OBJECT, Budget
 from fedtrail.trajectories.formats.table import (
+    HEAD_ROWS,
     MAX_COLUMNS,
     MAX_DEPTH,
     PART,
@@ -25,6 +27,7 @@ from fedtrail.trajectories.options import ReadOptions
 Record = dict[str, Any]
 
 _FLATTENED_LEVELS = 4
+_LONGEST_PREFIX = 100  # Characters. Each key of an object gets a copy of the object's name.
 _EARLIEST = 1e8  # Seconds since 1970.
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _NEXT_DOCUMENT = re.compile(r"[^\s\x1e]")
@@ -32,14 +35,16 @@ _TIME_LISTS = {"coordtimes", "times", "time", "timestamps", "timestamp", "dateti
 _X, _Y, _TIME = "coordinates x", "coordinates y", "point time"
 
 
-def parse(text: bytes) -> Table:
+def parse(text: bytes, budget: Budget) -> Table:
     """The table in UTF-8 JSON: a row for each point."""
+    values = len(text) - len(text.translate(None, b",[{}"))
+    budget.spend(values * OBJECT + len(text) * BYTE, "too many values")
     document = _decode(text)
     items = _items(document)
     if not any("geometry" in item or item.get("type") == "Feature" for item in items[:100]):
-        return table_of("JSON records", _frame([_flat(item) for item in items]))
+        return table_of("JSON records", _frame([_flat(item) for item in items], budget))
     try:
-        table = _features(items)
+        table = _features(items, budget)
         crs = (document.get("crs") or {}) if isinstance(document, dict) else {}
         name = crs.get("properties", {}).get("name")
     except (TypeError, AttributeError, KeyError, IndexError):
@@ -95,7 +100,7 @@ def _items(document: Any) -> list[Record]:
     return document
 
 
-def _features(features: list[Record]) -> Table:
+def _features(features: list[Record], budget: Budget) -> Table:
     records: list[Record] = []
     owners: list[int] = []
     columns: dict[str, list[str | None]] = {_X: [], _Y: [], _TIME: []}
@@ -113,7 +118,7 @@ def _features(features: list[Record]) -> Table:
         columns[_TIME] += map(_text, times)
         owners += [len(records)] * len(points)
         records.append(({"id": feature["id"]} if "id" in feature else {}) | _flat(properties))
-    frame = _frame(records)
+    frame = _frame(records, budget)
     implied = ReadOptions(x_column=_X, y_column=_Y)
     timed = any(columns[_TIME])
     if lines or timed:
@@ -124,12 +129,29 @@ def _features(features: list[Record]) -> Table:
         ids = pl.Series(name, [text or str(number) for number, text in enumerate(given, 1)])
         frame = pl.DataFrame([*(column for column in frame if column.name != name), ids])
         implied = replace(implied, id_column=name, time_column=_TIME if timed else "none")
-    added = [pl.Series(n, v, pl.String) for n, v in columns.items() if timed or n != _TIME]
+    added = {n: pl.Series(n, v, pl.String) for n, v in columns.items() if timed or n != _TIME}
     if lines and not timed:
-        added.append(pl.Series(PART, owners))
-    own = [column.gather(owners) for column in frame if column.name not in columns]
+        added[PART] = pl.Series(PART, owners)
+    own = pl.DataFrame([column for column in frame if column.name not in columns])
+    owner = pl.Series(owners, dtype=pl.Int64)
+
+    def load(names: Sequence[str], rows: int | None = None) -> pl.DataFrame:
+        # Every point of a line gets a copy of the line's properties, so only of those asked for.
+        return pl.DataFrame(
+            [added[n][:rows] if n in added else own[n].gather(owner[:rows]) for n in names]
+        )
+
+    head = load([*own.columns, *(name for name in added if name != PART)], HEAD_ROWS)
+    part = [PART] if PART in added else []
     note = f"{others:,} features are not {'lines' if lines else 'points'}, and are not read."
-    return table_of("GeoJSON", pl.DataFrame(own + added), implied, *[note] * bool(others))
+    return Table(
+        "GeoJSON",
+        head,
+        lambda names: load([*names, *part]),
+        implied=implied,
+        notes=(note,) if others else (),
+        rows=len(owners),
+    )
 
 
 def _kind(feature: Record) -> Any:
@@ -167,7 +189,7 @@ def _times(properties: Record, points: list[Any]) -> list[Any]:
 def _flat(record: Record) -> Record:
     def leaves(value: Record, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
         for key, item in value.items():
-            if isinstance(item, dict) and levels:
+            if isinstance(item, dict) and levels and len(prefix) + len(key) <= _LONGEST_PREFIX:
                 yield from leaves(item, f"{prefix}{key}.", levels - 1)
             elif not isinstance(item, dict | list):
                 yield prefix + key, item
@@ -175,13 +197,16 @@ def _flat(record: Record) -> Record:
     return dict(leaves(record, "", _FLATTENED_LEVELS))
 
 
-def _frame(records: list[Record]) -> pl.DataFrame:
+def _frame(records: list[Record], budget: Budget) -> pl.DataFrame:
     keys = list(dict.fromkeys(key for record in records for key in record))
     if len(keys) > MAX_COLUMNS:
         raise InputError(f"has {len(keys):,} different keys; the limit is {MAX_COLUMNS:,}.")
+    budget.spend(len(records) * len(keys) * CELL, f"{len(records):,} records of {len(keys):,} keys")
     return pl.DataFrame(
-        pl.Series(name, [_text(record.get(key)) for record in records], pl.String)
-        for name, key in zip(column_names(keys), keys, strict=True)
+        [
+            pl.Series(name, [_text(record.get(key)) for record in records], pl.String)
+            for name, key in zip(column_names(keys), keys, strict=True)
+        ]
     )
 
 

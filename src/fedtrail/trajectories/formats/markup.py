@@ -6,14 +6,19 @@ from xml.parsers import expat
 import polars as pl
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.formats.budget import OBJECT, Budget
 from fedtrail.trajectories.formats.table import MAX_DEPTH, PART, NoTracksError, Table, table_of
 from fedtrail.trajectories.options import ReadOptions
 
 Attributes = dict[str, str]
 
+_LONGEST_TIME = 100  # Characters. Each vehicle of a time step gets a copy.
 
-def parse(content: bytes, options: ReadOptions) -> Table:
+
+def parse(content: bytes, options: ReadOptions, budget: Budget) -> Table:
     """The table in an XML file, read as a stream of elements."""
+    marks = len(content) - len(content.translate(None, b"</="))
+    budget.spend(marks * OBJECT, "too many tags and attributes")
     parser = expat.ParserCreate(options.encoding)
     parser.buffer_text = True
     path: list[str] = []
@@ -42,6 +47,11 @@ def parse(content: bytes, options: ReadOptions) -> Table:
     def refuse_entity(*_: object) -> None:
         raise InputError("declares XML entities, which can expand without end. Remove them.")
 
+    def refuse_default(_element: str, _name: str, _kind: str, default: str | None, _: int) -> None:
+        if default is not None:
+            raise InputError("declares default attributes, which every tag copies. Remove them.")
+
+    parser.AttlistDeclHandler = refuse_default
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler = text.append
     parser.EntityDeclHandler = refuse_entity  # expat fetches nothing unless given a handler for it.
@@ -103,7 +113,7 @@ class _Fcd:
             get = attributes.get
             self.rows.append((get("id"), self.time, get("x"), get("y")))
         elif path[-1] == "timestep":
-            self.time = attributes.get("time")
+            self.time = attributes.get("time", "")[:_LONGEST_TIME] or None
         elif path[-1] in ("person", "container"):
             self.others += 1
 

@@ -32,6 +32,7 @@ class Table:
     headed: bool = True  # False if the columns are only numbered.
     implied: ReadOptions = field(default_factory=ReadOptions)  # What the format itself settles.
     notes: tuple[str, ...] = ()
+    rows: int = 0  # The most that `load` gives; left at 0 for a data frame, which has no limit.
 
 
 def table_of(
@@ -45,13 +46,19 @@ def table_of(
         lambda names: frame.select(pl.selectors.by_name(*names, *extra)),
         implied=implied or ReadOptions(),
         notes=notes,
+        rows=len(frame),
     )
+
+
+def check_width(columns: int) -> None:
+    """Refuse a table with too many columns."""
+    if columns > MAX_COLUMNS:
+        raise InputError(f"has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
 def column_names(cells: Sequence[str]) -> list[str]:
     """Header cells as names that are distinct, not empty, and not a pattern to polars."""
-    if len(cells) > MAX_COLUMNS:
-        raise InputError(f"has {len(cells):,} columns; the limit is {MAX_COLUMNS:,}.")
+    check_width(len(cells))
     names: dict[str, None] = {}
     for position, cell in enumerate(cells, 1):
         name = " ".join(cell.replace("\0", "").split()).strip("*^") or f"column {position}"

@@ -1,25 +1,38 @@
 """Excel and OpenDocument workbooks."""
 
-import io
-import re
-import zipfile
 from dataclasses import replace
+
+import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.formats.header import known_header, likely_header
 from fedtrail.trajectories.formats.table import HEAD_ROWS, NoTracksError, Table, table_of
 from fedtrail.trajectories.formats.unpacking import DAMAGE
+from fedtrail.trajectories.formats.worker import Worker
 from fedtrail.trajectories.options import ReadOptions
 
-MAX_CELLS = 100_000_000
+MIN_MEMORY = 700_000_000  # Freed before tracks are built, so it is more than the least budget.
+MEMORY_PER_BYTE = 250  # Of the file. A full sheet takes far less; a nearly empty one can take more.
 
 
-def parse(content: bytes, options: ReadOptions) -> Table:
+def parse(content: bytes, options: ReadOptions, worker: Worker) -> Table:
     """The table on the chosen sheet, or on the only sheet that names positions."""
+    # A sheet is loaded as one dense block, so one far cell or repeat count can claim all memory.
+    name, body, headed = worker.run(
+        _sheet,
+        content,
+        options,
+        memory=max(MIN_MEMORY, MEMORY_PER_BYTE * len(content)),
+        refusal="has a sheet that spans more than a workbook of its size may, or is damaged. "
+        "Delete any stray cells far from the table, or save it as CSV.",
+    )
+    return replace(table_of(f"workbook, sheet {name}", body), headed=headed)
+
+
+def _sheet(content: bytes, options: ReadOptions) -> tuple[str, pl.DataFrame, bool]:
     import fastexcel
 
     try:
-        _check_extent(content)
         book = fastexcel.read_excel(content)
         if options.sheet is not None and options.sheet not in book.sheet_names:
             raise InputError(
@@ -55,24 +68,4 @@ def parse(content: bytes, options: ReadOptions) -> Table:
         again = book.load_sheet(name, header_row=None, dtypes="duration", use_columns=empty)
         body = body.with_columns(c for c in again.to_polars().slice(header.start) if c.count())
     body.columns = header.names
-    return replace(table_of(f"workbook, sheet {name}", body), headed=header.headed)
-
-
-def _check_extent(content: bytes) -> None:
-    """A sheet is loaded as one dense block, so one far cell could claim all memory."""
-    if not content.startswith(b"PK"):
-        return
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    for name in archive.namelist():
-        if not (name.startswith("xl/worksheets/") and name.endswith(".xml")):
-            continue
-        sheet = archive.read(name)
-        if letters := set(re.findall(rb' r="([A-Z]{2,})\d+"[^>]*(?<!/)>', sheet)):
-            last = max(letters, key=lambda column: (len(column), column))
-            columns = sum((letter - 64) * 26**power for power, letter in enumerate(last[::-1]))
-            rows = max(map(int, re.findall(rb' r="[A-Z]+(\d{1,9})"[^>]*(?<!/)>', sheet)), default=0)
-            if columns * rows > MAX_CELLS:
-                raise InputError(
-                    f"has a sheet that spans more than {MAX_CELLS:,} cells. "
-                    "Delete the stray cells, or save it as CSV."
-                )
+    return name, body.filter(pl.any_horizontal(pl.all().is_not_null())), header.headed
