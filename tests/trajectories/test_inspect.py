@@ -47,3 +47,12 @@ def test_inspect_prints_its_figures(cli, tmp_path, cars):
     assert "x, y (feet)" in shown
     assert "179.5 m" in shown
     assert "does not exist" in cli("inspect", tmp_path / "gone.csv", status=2).stderr
+
+
+def test_a_file_s_own_text_cannot_forge_a_line(cli, tmp_path):
+    (tmp_path / "a.csv").write_text('track_id\u202e,x,y\n"7\ndropped   9",0,0\n')
+    (tmp_path / "b\nAll is well").touch()
+    done = cli("inspect", tmp_path)
+    assert r"id        track_id\u202e" in done.stdout
+    assert r"tracks    1 (7\ndropped   9)" in done.stdout
+    assert r"b\nAll is well is empty" in done.stderr

@@ -57,12 +57,34 @@ def test_split_gives_each_vehicle_to_one_part(vehicles, shares, seed):
 
 def test_formulas_stay_text_and_ordinary_ids_stay_as_they_are(tmp_path):
     ordinary = ["007", "-12", "-1.5", "+4915112345", "a=b", "us101-0-1002", 'a,"b"', "-7@2", "-7#2"]
-    formulas = ["=1+1", "+SUM(A1)", "-2+3*A1", "@A1", "\t=1", " =1"]
+    formulas = ["=1+1", "+SUM(A1)", "-2+3*A1", "@A1", " =1"]
     write_csv(tmp_path / "out.csv", pl.DataFrame({"track_id": ordinary + formulas, "score": -0.5}))
     with (tmp_path / "out.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["track_id"] for row in rows] == ordinary + ["'" + text for text in formulas]
     assert {row["score"] for row in rows} == {"-0.5"}
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical])
+@pytest.mark.parametrize("name", ["out.csv", "out.geojson"])
+def test_hidden_characters_are_spelled_out_and_ids_stay_distinct(tmp_path, name, kind):
+    written = {
+        "a\x1b[2J": r"a\x1b[2J",
+        "\t=1\n": r"\t=1\n",
+        "b\u202e": r"b\u202e'",
+        r"b\u202e": r"b\u202e",
+        "沪A\xa0ü": "沪A\xa0ü",
+        "'=1": "'=1",
+        "=1": "'=1'" if name == "out.csv" else "=1",
+    }
+    table = pl.DataFrame({"track_id": pl.Series([*written, *written], dtype=kind)})
+    write_table(tmp_path / name, table, [np.zeros((1, 2))] * len(table), None)
+    with (tmp_path / name).open(newline="") as file:
+        if name == "out.csv":
+            rows = list(csv.DictReader(file))
+        else:
+            rows = [feature["properties"] for feature in json.load(file)["features"]]
+    assert [row["track_id"] for row in rows] == 2 * list(written.values())
 
 
 def test_geojson_is_in_degrees_and_reads_back(tmp_path, buses, cars):

@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -16,15 +16,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedtrail.errors import InputError
 from fedtrail.files import write_file
+from fedtrail.text import printable
 from fedtrail.trajectories.projection import Origin, to_degrees
 from fedtrail.trajectories.tracks import Clock, Tracks
 
 log = logging.getLogger(__name__)
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.f"
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 # Signs and digits alone, such as -7 or its namesake -7#2, can call nothing.
-_HARMLESS = r"^[+\-][0-9.\-@#/:]*([0-9][eE][+\-]?[0-9]+)?$"
+_HARMLESS = re.compile(r"[+\-][0-9.\-@#/:]*([0-9][eE][+\-]?[0-9]+)?")
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".gpx", ".kml", ".shp", ".gpkg", ".html"}
 _OTHER_FORMATS |= {".gz", ".zip"}
 # How fedtrail's alerts, labels, GeoJSON and pages begin.
@@ -79,10 +80,11 @@ def write_table(
 
 
 def write_csv(path: Path, table: pl.DataFrame) -> None:
-    """Write `table`. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = [n for n, kind in table.schema.items() if kind in (pl.String, pl.Categorical, pl.Enum)]
-    safe = table.with_columns(_defused(pl.col(name).cast(pl.String)).alias(name) for name in text)
-    write_file(path, safe.write_csv().encode())
+    """Write `table`, with its text made `printable`.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    write_file(path, _respelled(table, _for_spreadsheets).write_csv().encode())
 
 
 def write_geojson(
@@ -91,7 +93,9 @@ def write_geojson(
     """Write a feature for each row of `table`, shaped as its (points, 2) line in `Tracks.xy`.
 
     Without an origin the coordinates stay in the input's plane, and the file says so.
+    Text is made `printable`.
     """
+    table = _respelled(table, printable)
     points = np.concatenate([np.empty((0, 2)), *lines])
     points = points.round(3) if origin is None else to_degrees(points, origin).round(7)
     shape = _geometry if origin is None else _geometry_on_globe
@@ -137,9 +141,26 @@ def _calendar_text(moments: pl.Series, clock: Clock) -> pl.Series:
     return zoned.dt.to_string(clock.pattern or _ISO + ("Z" if clock.zone == "UTC" else "%:z"))
 
 
-def _defused(text: pl.Expr) -> pl.Expr:
-    runs = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
-    return pl.when(runs).then("'" + text).otherwise(text)
+def _respelled(table: pl.DataFrame, spell: Callable[[str], str]) -> pl.DataFrame:
+    """`table` with `spell` applied to its text. Values of a column that differ stay different."""
+    for name, kind in table.schema.items():
+        if kind not in (pl.String, pl.Categorical, pl.Enum):
+            continue
+        column = table[name].cast(pl.String)
+        values = column.unique().drop_nulls().to_list()
+        changed = {value: new for value in values if (new := spell(value)) != value}
+        taken = set(values) - changed.keys()
+        for value in sorted(changed):
+            while changed[value] in taken:
+                changed[value] += "'"
+            taken.add(changed[value])
+        table = table.with_columns(column.replace(changed) if changed else column)
+    return table
+
+
+def _for_spreadsheets(text: str) -> str:
+    text = printable(text)
+    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 def _geometry(points: NDArray[np.float64]) -> dict[str, object] | None:

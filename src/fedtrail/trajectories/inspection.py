@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedtrail.text import printable
 from fedtrail.trajectories.columns.points import Points
 from fedtrail.trajectories.export import times_as_read
 from fedtrail.trajectories.formats.table import PART, Table
@@ -74,7 +75,7 @@ class Inspection:
             facts["duration"] = f"{duration:,.1f} s in all, from {first} to {last}"
             facts["step"] = f"{np.median(steps[:: max(1, len(steps) // 100_000)]):.4g} s (median)"
             facts["speed"] = f"{3.6 * length / duration:,.1f} km/h (mean)"
-        return {**self.reading, **facts}
+        return {fact: printable(value) for fact, value in {**self.reading, **facts}.items()}
 
 
 def describe(parts: Sequence[tuple[Table, Points]], files: int) -> dict[str, str]:

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from fedtrail.errors import InputError
+from fedtrail.text import printable
 from fedtrail.trajectories.assembly import assemble
 from fedtrail.trajectories.columns import to_points
 from fedtrail.trajectories.columns.points import Points
@@ -90,7 +91,7 @@ def _inspect(source: Source, options: ReadOptions, need_time: bool) -> Inspectio
         sum(part.rows for part in parsed.parts),
         dict(dropped.most_common()),
         parsed.reading,
-        (*parsed.notes, *warnings_about(tracks, parsed.parts, dropped)),
+        (*map(printable, parsed.notes), *warnings_about(tracks, parsed.parts, dropped)),
     )
 
 
