@@ -78,6 +78,9 @@ def _measure(content: bytes, budget: Budget) -> tuple[int, list[_Column]]:
     budget.spend(length * _METADATA_BYTE, f"{length:,} bytes of metadata")
     footer, _ = read_struct(content[-8 - length : -8], 0)
     check_width(footer[_SCHEMA][0].get(_CHILDREN, 0))
+    in_groups = sum(_count(group, _GROUP_ROWS) for group in footer[_ROW_GROUPS])
+    claimed = max(_count(footer, _FILE_ROWS), in_groups)
+    budget.spend(claimed * CELL, f"{claimed:,} rows")
     leaves = list(_leaves(footer[_SCHEMA]))
     for group in footer[_ROW_GROUPS]:
         budget.spend(CALL, f"{len(footer[_ROW_GROUPS]):,} row groups")
@@ -85,9 +88,8 @@ def _measure(content: bytes, budget: Budget) -> tuple[int, list[_Column]]:
             if column:
                 _add_pages(column, content, chunk[_METADATA], budget)
     columns = [column for column in leaves if column]
-    in_groups = sum(_count(group, _GROUP_ROWS) for group in footer[_ROW_GROUPS])
-    rows = max(_count(footer, _FILE_ROWS), in_groups, *(column.values for column in columns))
-    budget.spend(rows * CELL, f"{rows:,} rows")
+    rows = max([claimed, *(column.values for column in columns)])
+    budget.spend((rows - claimed) * CELL, f"{rows:,} rows")
     return rows, columns
 
 
