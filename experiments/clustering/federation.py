@@ -33,12 +33,12 @@ class Task:
         }
 
 
-def federate(*areas, participants=3, rounds=10, seed=0):
+def federate(*areas, participants=3, rounds=10, seed=0, min_group=5):
     """Train on each area's tracks, split by vehicle; the first area is the target."""
     torch.manual_seed(seed)
-    settings = federated.plan(areas[0])
+    settings = federated.plan(areas[0], min_group)
     parts = [part for area in areas for part in split_by_vehicle(area, [1] * participants, seed)]
-    members = [federated.prepare(part, settings) for part in parts]
+    members = [federated.prepare(part, settings, min_group) for part in parts]
     model = federated.build(settings)
     for _ in range(rounds):
         updates = [copy.deepcopy(model) for _ in members]

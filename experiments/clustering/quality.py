@@ -19,7 +19,7 @@ SEEDS = (0, 1, 2)
 
 
 def federated(tracks, k, seed, min_group=5):
-    labels = federate(tracks, seed=seed).labels(k, min_group)
+    labels = federate(tracks, seed=seed, min_group=min_group).labels(k, min_group)
     return np.array([labels[track] for track in tracks.ids])
 
 

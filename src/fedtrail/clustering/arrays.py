@@ -1,4 +1,4 @@
-"""Array types, and Euclidean distances in blocks of bounded size."""
+"""Array types, weighted quantiles, and Euclidean distances in blocks of bounded size."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +14,17 @@ def blocks(rows: int, width: int, values: int = 1 << 18) -> Iterator[slice]:
     """Slices that cover `rows` rows of `width` values; the default stays in the CPU's cache."""
     step = max(1, values // max(1, width))
     return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def members_of(groups: Integers) -> list[Integers]:
+    """The positions that hold each of the numbers 0, 1, 2 and so on."""
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+
+
+def weighted_quantile(rows: Floats, weights: Floats, share: float) -> Floats:
+    """For each column, the least value that has this share of the weight at or below it."""
+    found: Floats = np.quantile(rows, share, axis=0, weights=weights, method="inverted_cdf")
+    return found
 
 
 def squared_distances(rows: Floats, columns: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import dct
+from scipy.fft import dct, idct
 
 from fedtrail.clustering.arrays import Floats
 from fedtrail.clustering.neighbours import Neighbours, find_neighbours
@@ -33,8 +33,11 @@ class Features:
     stray: NDArray[np.bool_]
 
 
-def describe(paths: Paths, centre: Floats, unit: float) -> Features:
-    """Features with positions counted from `centre`, in lengths of `unit` metres."""
+def describe(paths: Paths, centre: Floats, unit: float, shares: Floats | None = None) -> Features:
+    """Features with positions counted from `centre`, in lengths of `unit` metres.
+
+    `shares` says how much each track counts in the spread; by default all count alike.
+    """
     coefficients = dct((paths.waypoints - centre) / unit, axis=1, norm="ortho") / np.sqrt(WAYPOINTS)
     own = smooth = coefficients.reshape(len(paths), -1)
     neighbours = find_neighbours(paths)
@@ -43,8 +46,17 @@ def describe(paths: Paths, centre: Floats, unit: float) -> Features:
     pace = _PACE * paths.pace  # Not averaged: fast and slow traffic may share a lane.
     smooth = np.column_stack([pace, smooth + _OWN * (own - smooth)])
     own = np.column_stack([pace, own])
-    spread = _spread(smooth, neighbours) + _OWN_SPREAD * _spread(own, neighbours)
+    shares = np.ones(len(own)) if shares is None else shares
+    spread = _spread(smooth, neighbours, shares) + _OWN_SPREAD * _spread(own, neighbours, shares)
     return Features(own, smooth, spread, neighbours.weights, neighbours.stray)
+
+
+def paths_of(rows: Floats) -> Paths:
+    """The paths that have these features, counted from the centre and in lengths of the unit."""
+    coefficients = rows[:, 1:].reshape(-1, WAYPOINTS, 2) * np.sqrt(WAYPOINTS)
+    waypoints = idct(coefficients, axis=1, norm="ortho")
+    length = np.linalg.norm(np.diff(waypoints, axis=1), axis=2).sum(axis=1)
+    return Paths(waypoints, rows[:, 0] / _PACE, np.where(length < 1e-9, 0, length))
 
 
 def stretch(spread: Floats) -> Floats:
@@ -61,7 +73,7 @@ def stretch(spread: Floats) -> Floats:
     return matrix
 
 
-def _spread(rows: Floats, neighbours: Neighbours) -> Floats:
+def _spread(rows: Floats, neighbours: Neighbours, shares: Floats) -> Floats:
     """Only usual tracks count: a stray's gaps run across the lanes, and would blur them."""
     chosen = np.flatnonzero(neighbours.usual)[:: max(1, len(rows) // _SPREAD_TRACKS)]
     nearest = neighbours.nearest[chosen, :_SPREAD_NEIGHBOURS]
@@ -70,5 +82,7 @@ def _spread(rows: Floats, neighbours: Neighbours) -> Floats:
         return np.zeros((FEATURES, FEATURES))
     sizes = np.linalg.norm(gaps, axis=1, keepdims=True)
     gaps *= np.minimum(1, 2 * np.median(sizes) / (sizes + 1e-30))  # Wide gaps count no more.
-    spread: Floats = gaps.T @ gaps / len(gaps)
+    weights = np.repeat(shares[chosen], neighbours.usual[nearest].sum(axis=1))
+    gaps *= np.sqrt(weights)[:, None]
+    spread: Floats = gaps.T @ gaps / weights.sum()
     return spread

@@ -14,17 +14,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fedtrail.clustering import network
-from fedtrail.clustering.arrays import Floats, Integers
+from fedtrail.clustering.arrays import Floats, Integers, weighted_quantile
 from fedtrail.clustering.features import FEATURES, Features, describe, stretch
+from fedtrail.clustering.groups import Groups, assign, is_far, summary
 from fedtrail.clustering.paths import trace
-from fedtrail.clustering.privacy import (
-    MIN_GROUP,
-    form_groups,
-    group_means,
-    magnified,
-    quantise,
-    rotation,
-)
+from fedtrail.clustering.privacy import MIN_GROUP, magnified, quantise, rotation, vehicle_shares
 from fedtrail.errors import InputError
 from fedtrail.fl.medoids import MAX_WEIGHT, nearest_v1
 from fedtrail.trajectories.projection import reproject
@@ -38,7 +32,6 @@ LATENTS = network.Recipe.latents
 
 _STEPS = 20  # batches a round
 REACH = 8 * math.sqrt(LATENTS)  # eight times the RMS length of a latent
-_MANY = 100  # vehicles; among fewer, a lone track may be on a route that other owners have
 _DEFAULT_UNIT = 256.0
 _LEAST_GRID = 4096.0  # metres
 
@@ -64,10 +57,8 @@ class Data:
     tracks: Tracks  # the tracks or trips that get labels
     features: Features
     vehicles: Integers  # a number for the vehicle of each track
-
-    @property
-    def vehicle_count(self) -> int:
-        return int(self.vehicles.max()) + 1
+    min_group: int  # the terms'
+    groups: Groups  # Updates, scores and group means are computed from these, and from no track.
 
 
 class Model(nn.Module):
@@ -79,7 +70,7 @@ class Model(nn.Module):
 
     version: Tensor
     mean: Tensor
-    moment: Tensor  # the mean outer product of the features
+    moment: Tensor  # the mean outer product of the group means, plus the spread
     spread: Tensor
 
     def __init__(self) -> None:
@@ -113,15 +104,24 @@ class Model(nn.Module):
         return nn.Sequential(first, copy.deepcopy(self.vae).cpu().double()).requires_grad_(False)
 
 
-def plan(tracks: Tracks) -> dict[str, Any]:
-    """Settings for the public terms. They place the area no closer than 4 km or 8 track lengths."""
+def plan(tracks: Tracks, min_group: int = MIN_GROUP) -> dict[str, Any]:
+    """Settings for the public terms. They place the area no closer than 4 km or 8 track lengths.
+
+    Each vehicle counts once. Fewer than `min_group` of them, or than 5, give only the origin, in
+    whole degrees, and whether there are times.
+    """
     origin = tracks.origin and (float(round(tracks.origin[0])), float(round(tracks.origin[1])))
     unit, centre = _DEFAULT_UNIT, [0.0, 0.0]
-    if len(set(tracks.vehicles)) >= MIN_GROUP:
-        paths = trace(into_trips(reproject(tracks, origin)))
-        unit = 2.0 ** round(math.log2(paths.usual_length))
+    if len(set(tracks.vehicles)) >= max(min_group, MIN_GROUP):
+        trips = into_trips(reproject(tracks, origin))
+        paths, shares = trace(trips), vehicle_shares(_numbered(trips))
+        if (moving := paths.length > 0).any():
+            unit = 2.0 ** round(
+                math.log2(weighted_quantile(paths.length[moving], shares[moving], 0.5))
+            )
         grid = max(8 * unit, _LEAST_GRID)
-        centre = [grid * round(v / grid) for v in np.median(paths.waypoints, axis=(0, 1))]
+        middle = weighted_quantile(np.median(paths.waypoints, axis=1), shares, 0.5)
+        centre = [grid * round(v / grid) for v in middle]
     timed = tracks.time is not None
     return {
         "version": VERSION,
@@ -138,8 +138,12 @@ def build(settings: Mapping[str, Any]) -> Model:
     return Model()
 
 
-def prepare(tracks: Tracks, settings: Mapping[str, Any]) -> Data:
-    """Split `tracks` into trips where that applies, and describe them on the task's map."""
+def prepare(tracks: Tracks, settings: Mapping[str, Any], min_group: int = MIN_GROUP) -> Data:
+    """Split `tracks` into trips where that applies, describe them, and group their vehicles.
+
+    `settings` and `min_group` are those of the task's terms. Raises `InputError` if the tracks
+    do not fit the task.
+    """
     terms = _parse(settings)
     if len(tracks) == 0:
         raise InputError("There are no tracks to cluster. Give a file that holds some.")
@@ -151,62 +155,68 @@ def prepare(tracks: Tracks, settings: Mapping[str, Any]) -> Data:
     trips = into_trips(tracks)
     paths = trace(reproject(trips, terms.origin), timed=terms.timed)
     features = describe(paths, np.array(terms.centre), terms.unit)
-    data = Data(trips, features, np.unique(trips.vehicles, return_inverse=True)[1])
-    if data.vehicle_count < MIN_GROUP:
+    vehicles = _numbered(trips)
+    # Consent to per-track latents covers the last round, and not the updates.
+    least = MIN_GROUP if min_group == 1 else min_group
+    groups = _grouped(features, vehicles, least)
+    if len(groups.means) == 0:
         log.warning(
-            "These tracks come from %d vehicles, too few to hide one among %d. "
-            "They get labels, but do not train the model.",
-            data.vehicle_count,
-            MIN_GROUP,
+            "These tracks come from too few vehicles to hide one: %d, where the task needs %d. "
+            "They get labels, but %s. To take part, add the tracks of more vehicles.",
+            vehicles.max() + 1,
+            least,
+            "do not train the model" if min_group == 1 else "nothing made from them is sent",
         )
-    return data
+    return Data(trips, features, vehicles, min_group, groups)
 
 
 def train(model: Model, data: Data) -> None:
-    """One round, in place. Too few vehicles leave the model as it is: it would give them away."""
-    if data.vehicle_count < MIN_GROUP:
+    """One round on the group means, in place. With no group, the model stays as it is."""
+    groups = data.groups
+    if len(groups.means) == 0:
         return
-    rows = _usual(data.features.smooth)
+    usual = ~is_far(groups.means, groups.weights)
+    rows, weights = groups.means[usual], groups.weights[usual]
     first = not model.moment.any()
     if first:
-        _adopt(model, rows, data.features.spread)
+        _adopt(model, rows, weights, groups.spread)
     mean, matrix = model.scaling()
-    inputs = torch.tensor((rows - mean) @ matrix, dtype=torch.float32, device=model.mean.device)
-    network.fit(model.vae, inputs, _STEPS)
+    like = model.vae.mean.weight
+    inputs = like.new_tensor((rows - mean) @ matrix)
+    network.fit(model.vae, inputs, _STEPS, like.new_tensor(weights))
     if not first:
-        _adopt(model, rows, data.features.spread)
+        _adopt(model, rows, weights, groups.spread)
 
 
 def evaluate(model: Model, data: Data) -> float:
-    """The share of the scaled features' variance that the decoder rebuilds, from 0 to 1."""
+    """The share of the scaled group means' squares that the decoder rebuilds, from 0 to 1.
+
+    A score is public, so with no group it is 0.
+    """
     scale, vae = model.encoder()
     assert isinstance(vae, network.Network)
-    inputs = scale(torch.tensor(data.features.smooth))
-    error = (vae.decode(vae(inputs)) - inputs).square().sum()
-    share = float(1 - error / (inputs - inputs.mean(0)).square().sum())
+    inputs, weights = scale(torch.tensor(data.groups.means)), torch.tensor(data.groups.weights)
+    error = weights @ (vae.decode(vae(inputs)) - inputs).square().sum(dim=1)
+    share = float(1 - error / (weights @ inputs.square().sum(dim=1)))
     return max(0.0, share) if math.isfinite(share) else 0.0
 
 
 def summarise(
     model: Model, data: Data, secret: bytes, min_group: int
 ) -> tuple[NDArray[np.int16], Integers]:
-    """The rotated means of groups of at least `min_group` vehicles, and their counts of tracks."""
-    if min_group < 1:
-        raise InputError(f"A group cannot have {min_group} vehicles. Ask for 1 or more.")
-    rows = data.features.smooth
-    # Groups of strays would stand for no route, and take medoids from those that do.
-    sent = ~data.features.stray
-    if min_group == 1 or len(np.unique(data.vehicles[sent])) < max(min_group, _MANY):
-        sent[:] = True
-    groups = np.full(len(rows), -1)
-    groups[sent] = form_groups(encode(model, rows[sent]), data.vehicles[sent], min_group)
-    kept = groups >= 0
-    if not kept.any():
-        rows = rows[:0]
-    elif min_group > 1:
-        # Smoothing mixes tracks unevenly, which could let one vehicle dominate a mean.
-        rows = group_means(data.features.own[kept], data.vehicles[kept], groups[kept])
-    means, sizes = _to_send(model, rows, secret), np.bincount(groups[kept]).clip(max=MAX_WEIGHT)
+    """The rotated means of groups of at least `min_group` vehicles, and their counts of vehicles.
+
+    With `min_group` 1, each track is a group. Give `prepare` the same `min_group`: means of other
+    groups than those behind the updates could be subtracted from them.
+    """
+    if min_group == 1:
+        rows, sizes = data.features.smooth, np.ones(len(data.vehicles), np.int64)
+    else:
+        groups = data.groups
+        if min_group != data.min_group:
+            groups = _grouped(data.features, data.vehicles, min_group)
+        rows, sizes = groups.means, groups.sizes.clip(max=MAX_WEIGHT)
+    means = _to_send(model, rows, secret)
     order = np.lexsort(means.T)  # The order of the file must not show through.
     return means[order], sizes[order]
 
@@ -237,16 +247,20 @@ def _to_send(model: Model, features: Floats, secret: bytes) -> NDArray[np.int16]
     return quantise(latents @ rotation(secret, latents.shape[1]), REACH)
 
 
-def _usual(rows: Floats) -> Floats:
-    """Without the odd track from far away, which would set the scale and show in the update."""
-    gaps = np.linalg.norm(rows - np.median(rows, axis=0), axis=1)
-    usual: Floats = rows[gaps <= 10 * np.quantile(gaps, 0.9, method="lower")]
-    return usual if len(usual) >= MIN_GROUP else rows
+def _numbered(tracks: Tracks) -> Integers:
+    return np.unique(tracks.vehicles, return_inverse=True)[1]
 
 
-def _adopt(model: Model, rows: Floats, spread: Floats) -> None:
-    model.mean.copy_(torch.tensor(rows.mean(axis=0)))
-    model.moment.copy_(torch.tensor(rows.T @ rows / len(rows)))
+def _grouped(features: Features, vehicles: Integers, min_group: int) -> Groups:
+    if min_group < 1:
+        raise InputError(f"A group cannot have {min_group} vehicles. Ask for 1 or more.")
+    return summary(features, vehicles, assign(features, vehicles, min_group))
+
+
+def _adopt(model: Model, rows: Floats, weights: Floats, spread: Floats) -> None:
+    shares = weights / weights.sum()
+    model.mean.copy_(torch.tensor(shares @ rows))
+    model.moment.copy_(torch.tensor(rows.T * shares @ rows + spread))
     model.spread.copy_(torch.tensor(spread))
 
 

@@ -66,47 +66,49 @@ class Network(nn.Module):
         rebuilt: Tensor = self.output(self.decoder(latents))
         return rebuilt if self.projection is None else rebuilt + latents @ self.projection.T
 
-    def loss(self, inputs: Tensor) -> Tensor:
-        """The recipe's loss for each row of a batch, averaged."""
+    def loss(self, inputs: Tensor, weights: Tensor) -> Tensor:
+        """The recipe's loss for each row of a batch, times the row's weight, averaged."""
         recipe, hidden = self.recipe, self.body(inputs)
         latents = mean = self._mean(inputs, hidden)
         total = inputs.new_zeros(())
         if recipe.beta:
             log_variance = self.log_variance(hidden).clamp(-20, 10)
             latents = mean + (log_variance / 2).exp() * torch.randn(mean.shape).to(mean)
-            divergence = (mean**2 + log_variance.exp() - log_variance - 1).sum() / 2
+            divergence = (mean**2 + log_variance.exp() - log_variance - 1).sum(dim=1) / 2
             total = total + recipe.beta * divergence
         error = (
             functional.binary_cross_entropy_with_logits
             if recipe.cross_entropy
             else functional.mse_loss
         )
-        total = (total + error(self.decode(latents), inputs, reduction="sum")) / len(inputs)
+        total = total + error(self.decode(latents), inputs, reduction="none").sum(dim=1)
         if recipe.keep_distances and len(inputs) > 1:
             total = total + recipe.keep_distances * _strain(inputs, mean)
-        return total
+        return (weights * total).mean()
 
     def _mean(self, inputs: Tensor, hidden: Tensor) -> Tensor:
         mean: Tensor = self.mean(hidden)
         return mean if self.projection is None else mean + inputs @ self.projection
 
 
-def fit(network: Network, inputs: Tensor, steps: int) -> None:
+def fit(network: Network, inputs: Tensor, steps: int, weights: Tensor | None = None) -> None:
     """Train in place for `steps` batches. All randomness comes from torch's global generator."""
+    weights = inputs.new_ones(len(inputs)) if weights is None else weights / weights.mean()
     first, last = network.recipe.rates
-    weights = [p for name, p in network.named_parameters() if _trained(name, network.recipe)]
+    trained = [p for name, p in network.named_parameters() if _trained(name, network.recipe)]
     # torch.optim.Adam would import the compiler, which takes longer than this training does.
-    means, squares = ([torch.zeros_like(p) for p in weights] for _ in range(2))
-    counts = [inputs.new_zeros(()) for _ in weights]
+    means, squares = ([torch.zeros_like(p) for p in trained] for _ in range(2))
+    counts = [inputs.new_zeros(()) for _ in trained]
     batches: list[Tensor] = []
     for step in range(steps):
         if not batches:
             parts = math.ceil(len(inputs) / network.recipe.batch)
             batches = list(torch.randperm(len(inputs)).to(inputs.device).tensor_split(parts))
-        gradients = torch.autograd.grad(network.loss(inputs[batches.pop()]), weights)
+        batch = batches.pop()
+        gradients = torch.autograd.grad(network.loss(inputs[batch], weights[batch]), trained)
         with torch.no_grad():
             adam(
-                list(weights), [g.contiguous() for g in gradients], means, squares, [], counts,
+                list(trained), [g.contiguous() for g in gradients], means, squares, [], counts,
                 fused=True, amsgrad=False, maximize=False, weight_decay=0,
                 lr=first * (last / first) ** (step / max(1, steps - 1)),
                 beta1=0.9, beta2=0.999, eps=1e-8,
@@ -126,7 +128,7 @@ def _strain(inputs: Tensor, latents: Tensor) -> Tensor:
     nearest = table.topk(min(2, len(inputs) - 1), largest=False).indices.T
     others = torch.vstack([nearest, torch.arange(len(inputs), device=inputs.device).roll(1)])
     before, after = ((rows - rows[others]).norm(dim=-1) for rows in (inputs, latents))
-    strain: Tensor = ((after - before) / (before + 1e-4)).square().mean()
+    strain: Tensor = ((after - before) / (before + 1e-4)).square().mean(dim=0)
     return strain
 
 

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.special import ndtri
 
-from fedtrail.clustering.arrays import Floats, Integers
+from fedtrail.clustering.arrays import Floats, Integers, members_of, weighted_quantile
 from fedtrail.errors import InputError
 
 MIN_GROUP = 5
@@ -28,15 +28,13 @@ def form_groups(latents: Floats, vehicles: Integers, min_group: int) -> Integers
     """
     if len(np.unique(vehicles)) < min_group:
         return np.full(len(latents), -1)
-    if min_group == 1:
-        return np.arange(len(latents))
     groups = np.unique(latents, axis=0, return_inverse=True)[1].ravel()
     while True:
         count = groups.max() + 1
-        small = np.flatnonzero(np.bincount(_members(groups, vehicles)[0]) < min_group)
+        small = np.flatnonzero(np.bincount(_members(groups, vehicles)[1]) < min_group)
         if len(small) == 0:
             return _trimmed(latents, vehicles, groups.astype(np.int64), min_group)
-        centres = _means(latents, groups)
+        centres = group_means(latents, vehicles, groups)
         found = KDTree(centres).query(centres[small], k=2, eps=0.2)[1]
         nearest = np.where(found[:, 0] == small, found[:, 1], found[:, 0])
         links = sparse.coo_array((np.ones(len(small)), (small, nearest)), shape=(count, count))
@@ -45,8 +43,22 @@ def form_groups(latents: Floats, vehicles: Integers, min_group: int) -> Integers
 
 def group_means(latents: Floats, vehicles: Integers, groups: Integers) -> Floats:
     """Each group's mean, in which a vehicle counts once however many tracks it has there."""
-    group_of_member, member_of_track = _members(groups, vehicles)
-    return _means(_means(latents, member_of_track), group_of_member)
+    rows, _, group_of_row = vehicle_means(latents, vehicles, groups)
+    return _means(rows, group_of_row)
+
+
+def vehicle_means(
+    latents: Floats, vehicles: Integers, groups: Integers
+) -> tuple[Floats, Integers, Integers]:
+    """The mean of each vehicle's tracks in each of its groups, then that vehicle and that group."""
+    vehicle, group, member_of_track = _members(groups, vehicles)
+    return _means(latents, member_of_track), vehicle, group
+
+
+def vehicle_shares(vehicles: Integers) -> Floats:
+    """A weight for each row, such that the rows of one vehicle add up to 1."""
+    shares: Floats = 1 / np.bincount(vehicles)[vehicles]
+    return shares
 
 
 def rotation(secret: bytes, size: int) -> Floats:
@@ -83,22 +95,25 @@ def quantise(latents: Floats, reach: float) -> NDArray[np.int16]:
 
 def _trimmed(latents: Floats, vehicles: Integers, groups: Integers, min_group: int) -> Integers:
     trimmed = groups.copy()
-    for tracks in np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]):
-        gaps = np.linalg.norm(latents[tracks] - np.median(latents[tracks], axis=0), axis=1)
+    shares = vehicle_shares(_members(groups, vehicles)[2])
+    for tracks in members_of(groups):
+        middle = weighted_quantile(latents[tracks], shares[tracks], 0.5)
+        gaps = np.linalg.norm(latents[tracks] - middle, axis=1)
         order = gaps.argsort()
         firsts = np.sort(np.unique(vehicles[tracks[order]], return_index=True)[1])
         needed = gaps[order[firsts[min_group - 1]]]
-        trimmed[tracks[gaps > max(needed, _FAR * np.median(gaps))]] = -1
+        usual = float(weighted_quantile(gaps, shares[tracks], 0.5))
+        trimmed[tracks[gaps > max(needed, _FAR * usual)]] = -1
     return trimmed
 
 
-def _members(groups: Integers, vehicles: Integers) -> tuple[Integers, Integers]:
-    """The group of each distinct (group, vehicle) pair, and each track's pair."""
+def _members(groups: Integers, vehicles: Integers) -> tuple[Integers, Integers, Integers]:
+    """The vehicle and the group of each distinct pair of them, and each track's pair."""
     width = int(vehicles.max()) + 1
     pairs, pair_of_track = np.unique(
         groups.astype(np.int64) * width + vehicles, return_inverse=True
     )
-    return pairs // width, pair_of_track
+    return pairs % width, pairs // width, pair_of_track
 
 
 def _means(rows: Floats, groups: Integers) -> Floats:

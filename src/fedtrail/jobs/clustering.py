@@ -29,12 +29,12 @@ log = logging.getLogger(__name__)
 Labels = NDArray[np.int64]
 
 
-def job(options: ReadOptions | None = None) -> Job:
-    """The job, reading files with these options."""
+def job(options: ReadOptions | None = None, min_group: int = MIN_GROUP) -> Job:
+    """The job for terms with this `min_group`, reading files with these options."""
     return Job(
         build=federated.build,
-        plan=lambda path, settings: federated.plan(read(path, options)) | settings,
-        load=lambda path, settings: federated.prepare(read(path, options), settings),
+        plan=lambda path, settings: federated.plan(read(path, options), min_group) | settings,
+        load=lambda path, settings: federated.prepare(read(path, options), settings, min_group),
         train=federated.train,
         evaluate=federated.evaluate,
         summarise=federated.summarise,
@@ -44,14 +44,17 @@ def job(options: ReadOptions | None = None) -> Job:
 
 def simulate(areas: Mapping[str, Tracks], trial: Trial, out: Path) -> Audit:
     """Cluster these areas' tracks into a run folder."""
-    settings = federated.plan(next(iter(areas.values())))
+    min_group = trial.policy.min_group
+    settings = federated.plan(next(iter(areas.values())), min_group)
     settings["timed"] = all(tracks.time is not None for tracks in areas.values())
     policy = structs.replace(trial.policy, settings=settings, across_areas="mean")
     trial = replace(trial, policy=policy)
     data = {}
     for name, tracks in areas.items():
         with about_area(name):
-            data[name] = [federated.prepare(part, settings) for part in share_out(tracks, trial)]
+            data[name] = [
+                federated.prepare(part, settings, min_group) for part in share_out(tracks, trial)
+            ]
     owners = [(name, item) for name, items in data.items() for item in items]
     with simulated(
         plan_for(job(), data, owners[0][1], trial), out, executor=trial.executor
@@ -61,7 +64,7 @@ def simulate(areas: Mapping[str, Tracks], trial: Trial, out: Path) -> Audit:
             log.warning(
                 "Only %d of the %d clusters hold a track: a participant shows a route only if %d "
                 "of its vehicles take it. `fedtrail cluster` has no such limit.",
-                *(found, policy.k, MIN_GROUP),
+                *(found, policy.k, min_group),
             )
         write_csv(draft.folder / "clusters.csv", _table(areas, owners, labels))
         draft.sections = [_section([item for _, item in owners], np.concatenate(labels))]
