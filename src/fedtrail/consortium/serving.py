@@ -57,7 +57,7 @@ class Equipment:
 
     def work(self, task: Task) -> Work:
         policy = task.terms.policy
-        code = code_for(policy.job, self.code, self.options)
+        code = code_for(policy, self.code, self.options)
         return code.work(self.data, policy.settings, self.device)
 
 

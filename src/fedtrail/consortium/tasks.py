@@ -41,7 +41,7 @@ def open_from_file(
         recalls = RecallCheck(actor.ledger, actor.member.id, allow=allow_recalled)
         first, parent = starting_model(actor, start, recalls)
     if first is None or code or policy.job in BUILT_IN:
-        own = code_for(policy.job, code, options)
+        own = code_for(policy, code, options)
         policy = structs.replace(policy, settings=own.plan(data, policy.settings))
         terms = replace(terms, clustering=own.clusters)
         if first is None:
@@ -103,7 +103,7 @@ def write_labels(
     check_output(out, data)
     if task.medoids:
         RecallCheck(actor.ledger, actor.member.id, allow=allow_recalled).model(task.medoids)
-    work: Any = code_for(policy.job, code, options).work(data, policy.settings, "cpu")
+    work: Any = code_for(policy, code, options).work(data, policy.settings, "cpu")
     labels = Participant(actor, work).labels(task)
     items = pl.DataFrame({"cluster": labels}).with_row_index("item")
     write_csv(out, items if code else clustering.labels_table(work.data.tracks, labels))

@@ -16,6 +16,7 @@ from fedtrail.errors import FedtrailError, InputError
 from fedtrail.fl.job import Job, Settings
 from fedtrail.fl.work import Work
 from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.terms import Policy
 from fedtrail.trajectories.options import ReadOptions
 
 BUILT_IN = ("detection", "clustering")
@@ -93,16 +94,18 @@ class TorchCode:
         return TorchWork(self.job, model, self.job.load(data, settings))
 
 
-def code_for(job: str, reference: str | None, options: ReadOptions | None = None) -> Code:
+def code_for(policy: Policy, reference: str | None, options: ReadOptions | None = None) -> Code:
     """The code named by `--code`, or else the built-in job that the terms name."""
     if reference is not None:
         return load_code(reference)
+    job = policy.job
     if job not in BUILT_IN:
         named = f"The job {job!r} is not" if job else "The terms name no `job` that is"
         raise InputError(
             f"{named} built in ({', '.join(BUILT_IN)}). Name your own code with --code FILE.py."
         )
-    return TorchCode(importlib.import_module(f"fedtrail.jobs.{job}").job(options))
+    terms = {"min_group": policy.min_group} if job == "clustering" else {}
+    return TorchCode(importlib.import_module(f"fedtrail.jobs.{job}").job(options, **terms))
 
 
 @contextmanager
