@@ -1,23 +1,26 @@
-"""How well a curious global server can rebuild Shanghai's trips from what participants send.
+"""How well a curious server can rebuild Shanghai's trips from what participants send.
 
 FEDTRAIL_DATA=DIR python -m experiments.clustering.rebuild
 """
 
+from functools import partial
 from itertools import product
 
 import numpy as np
 import torch
-from scipy.fft import idct
 from scipy.linalg import orthogonal_procrustes
 from scipy.spatial import KDTree
 from sklearn.linear_model import RidgeCV
 
+from experiments.clustering import updates
 from experiments.clustering.datasets import shanghai_trips
 from experiments.clustering.federation import SECRET, federate
 from experiments.clustering.output import print_table
 from fedtrail.clustering import federated
-from fedtrail.clustering.paths import WAYPOINTS, trace
-from fedtrail.clustering.privacy import form_groups, group_means, quantise, rotation
+from fedtrail.clustering.features import paths_of
+from fedtrail.clustering.groups import assign
+from fedtrail.clustering.paths import trace
+from fedtrail.clustering.privacy import quantise, rotation
 from fedtrail.trajectories.projection import reproject
 
 KNOWN = 300
@@ -30,22 +33,25 @@ STEPS = quantise(np.ones((1, 1)), federated.REACH).item()  # int16 steps in a la
 def seen(task, data, min_group):
     """For each trip, the row sent that stands for it; NaN if it is in no group."""
     sent = federated.summarise(task.model, data, SECRET, min_group)[0] / STEPS
-    rows = federated.encode(task.model, data.features.smooth)
-    groups = form_groups(rows, data.vehicles, min_group)
-    kept = groups >= 0
+    rows, groups = data.features.smooth, np.arange(len(data.vehicles))
     if min_group > 1:
-        means = group_means(data.features.own[kept], data.vehicles[kept], groups[kept])
-        rows = federated.encode(task.model, means)
-    return np.where(kept[:, None], sent[KDTree(sent).query(rows @ TURN)[1]][groups], np.nan)
+        rows, groups = data.groups.means, assign(data.features, data.vehicles, min_group)
+    nearest = KDTree(sent).query(federated.encode(task.model, rows) @ TURN)[1]
+    return np.where(groups[:, None] >= 0, sent[nearest][groups], np.nan)
+
+
+def features_of(task, rows):
+    mean, matrix = task.model.scaling()
+    inputs = task.model.encoder()[1].decode(torch.tensor(rows)).numpy()
+    return inputs @ np.linalg.inv(matrix) + mean
+
+
+def waypoints_of(task, features):
+    return paths_of(features).waypoints * task.settings["unit"] + np.array(task.settings["centre"])
 
 
 def decode(task, rows):
-    mean, matrix = task.model.scaling()
-    inputs = task.model.encoder()[1].decode(torch.tensor(rows)).numpy()
-    features = inputs @ np.linalg.inv(matrix) + mean
-    coefficients = features[:, 1:].reshape(-1, WAYPOINTS, 2) * np.sqrt(WAYPOINTS)
-    waypoints = idct(coefficients, axis=1, norm="ortho")
-    return waypoints * task.settings["unit"] + np.array(task.settings["centre"])
+    return waypoints_of(task, features_of(task, rows))
 
 
 def turn_back(rows, own):
@@ -102,7 +108,14 @@ def main():
     print_table(["Sent", "Decoder", "Decoder, rotation guessed", f"{KNOWN} known trips"], rows)
     print("Blind guess, the mean trip:", error(truth[known].mean(axis=0), truth[hidden]))
     print(f"{len(truth):,} trips, {len(order):,} of them in", end=" ")
-    print(f"{len(np.unique(means[order], axis=0)):,} groups")
+    print(f"{len(np.unique(means[order], axis=0)):,} groups\n")
+    updates.attack(
+        task,
+        shanghai_trips(),
+        lambda sent: features_of(task, sent / STEPS @ TURN.T),
+        partial(waypoints_of, task),
+        error,
+    )
 
 
 if __name__ == "__main__":
