@@ -230,7 +230,7 @@ def test_hostile_names_stay_text_in_the_terminal_mermaid_and_csv(cli, tmp_path):
     assert text.count('click r1 "x"\\n\\x1b[2J') == text.count("click r1") == 5
     with (tmp_path / "members.csv").open(newline="") as file:
         names = [row["name"] for row in csv.DictReader(file)]
-    assert names == [HOSTILE[0], "'=cmd()", *HOSTILE[2:]]
+    assert names == [HOSTILE[0], "'=cmd()", printable(HOSTILE[2]), HOSTILE[3]]
     chart = flowchart(scribe.lineage(release)).splitlines()
     label = r"(?:[A-Za-z0-9 ,/:-]|#[0-9]+;|<br>)+"
     line = rf'  r\d+\["{label}"\]|  r\d+ -\.?->\|[a-z0-9.]+\| r\d+'
