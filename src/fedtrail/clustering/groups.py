@@ -14,7 +14,7 @@ from fedtrail.clustering.privacy import form_groups, group_means, vehicle_means,
 _COMPARED = 16  # Tracks are grouped by their coarsest features.
 _MANY = 100  # vehicles; among fewer, a lone track may be on a route that other owners have
 _FAR = 10  # times the distance from the middle within which nine vehicles in ten stay
-_VEHICLES_A_COEFFICIENT, _MOST_FULL = 10, 8
+_VEHICLES_A_COEFFICIENT, _MOST_FULL = 30, 8
 _FALL = 1 / (1 + np.arange(WAYPOINTS) ** 2)  # A route's tracks differ less in finer coefficients.
 
 
@@ -78,7 +78,7 @@ def is_far(rows: Floats, weights: Floats) -> NDArray[np.bool_]:
 
 
 def _cut_down(spread: Floats, vehicles: Integers) -> Floats:
-    """The spread in full for one coefficient in ten vehicles; the finer ones share a 2 × 2 block.
+    """The spread in full for one coefficient in 30 vehicles; the finer ones share a 2 × 2 block.
 
     In full, the covariance of a few gaps would span the very tracks that they join.
     """
