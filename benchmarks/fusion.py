@@ -8,9 +8,9 @@ from benchmarks.measuring import apart, require, timed
 from benchmarks.page import cells, duration
 from benchmarks.tasks import Noise, first_model, noise_plan
 from fedtrail.chain.client import Chain
-from fedtrail.fl import fusion as rule
+from fedtrail.fl.rules import fusion_v1 as rule
 from fedtrail.ipfs.kubo import Kubo
-from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.protocol.verdicts import Reason
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.loop import advance
 from fedtrail.roles.servers import AreaServer
@@ -64,7 +64,7 @@ def _server_cost(parameters, participants):
         deployment, keys = consortium.chain.deployment, cast.area_servers[0].actor.keys
         cost = apart(_serve, deployment, consortium.node, keys)
         consortium.chain.sync()
-        reasons = [v.reason for v in verdicts_of(cast.task.round.area_models[0])]
+        reasons = [v.reason for v in cast.task.round.area_models[0].verdicts]
         require(reasons == [Reason.ACCEPTED] * participants, f"the server's verdicts: {reasons}")
     return cost
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from benchmarks.measuring import require, timed
 from benchmarks.page import duration, ratio
 from benchmarks.tasks import noise_plan, require_clean, write_evidence
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
 from fedtrail.simulation.cast import gather
 from fedtrail.simulation.consortium import throwaway_consortium
 from fedtrail.simulation.play import play

@@ -7,7 +7,7 @@ from benchmarks.flower_app.noise import add_noise, zeros
 from benchmarks.measuring import require
 from fedtrail.audit.bundle import write_bundle
 from fedtrail.keystore import save_key
-from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.protocol.verdicts import Reason
 from fedtrail.simulation.cast import Plan
 
 
@@ -52,7 +52,7 @@ def noise_plan(parameters, participants, rounds, areas=1, marks=None):
 def require_clean(task):
     """Refuse to time a task that skipped work by rejecting an update or voiding a round."""
     fusions = [fusion for round_ in task.rounds for fusion in round_.area_models.values()]
-    accepted = sum(v.reason is Reason.ACCEPTED for fusion in fusions for v in verdicts_of(fusion))
+    accepted = sum(v.reason is Reason.ACCEPTED for fusion in fusions for v in fusion.verdicts)
     expected = task.terms.rounds * len(task.terms.participants)
     require(accepted == expected, f"{accepted} of {expected} updates were accepted")
     require(all(round_.signed_off for round_ in task.rounds), "a round was not signed off")

@@ -24,7 +24,7 @@ from fedtrail.chain.client import Chain
 from fedtrail.errors import TransientError
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.kubo import Kubo
-from fedtrail.protocol.records import Checkpoint
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.services import durable
 
 _LONGEST_DELAY, _LONGEST_OUTAGE = 0.03, 0.5  # The terms' deadlines are ten minutes or more.

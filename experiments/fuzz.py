@@ -27,8 +27,10 @@ with atheris.instrument_imports(include=["fedtrail"]):
     from fedtrail.ipfs.cids import cid_text, parse_cid
     from fedtrail.keystore import load_key
     from fedtrail.protocol import envelopes, tensors
+    from fedtrail.protocol.checkpoints import Checkpoint
     from fedtrail.protocol.eip712 import Domain
-    from fedtrail.protocol.records import Checkpoint, Entry, Kind
+    from fedtrail.protocol.kinds import Kind
+    from fedtrail.protocol.records import Entry
     from fedtrail.trajectories.reader import inspect
 
 FIXTURE = Path(__file__).parents[1] / "tests" / "fixtures" / "format-1"

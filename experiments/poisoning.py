@@ -12,7 +12,6 @@ from sklearn.datasets import load_digits
 
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.terms import Policy
-from fedtrail.protocol.verdicts import verdicts_of
 from fedtrail.services.chain import throwaway_chain
 from fedtrail.services.kubo import KuboNode, throwaway_kubo
 from fedtrail.simulation.cast import Plan, gather
@@ -88,7 +87,7 @@ def trial(
         play(cast := gather(consortium, plan))
     task = cast.task
     honest = {member for i, member in enumerate(task.terms.participants) if i not in bad}
-    verdicts = (v for r in task.rounds for fusion in r.fusions for v in verdicts_of(fusion))
+    verdicts = (v for r in task.rounds for fusion in r.fusions for v in fusion.verdicts)
     rejected = (
         consortium.chain.ledger.records[v.record] for v in verdicts if not v.reason.accepted
     )

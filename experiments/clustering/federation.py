@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from fedtrail.clustering import federated
-from fedtrail.fl.medoids import medoids_v1
+from fedtrail.fl.rules.medoids_v1 import medoids_v1
 from fedtrail.trajectories.split import split_by_vehicle
 
 SECRET = bytes(range(32))

@@ -15,7 +15,7 @@ from safetensors import numpy as safetensors
 
 from fedtrail.detection import models, training
 from fedtrail.files import write_file
-from fedtrail.fl import fusion
+from fedtrail.fl.rules import fusion_v1
 from fedtrail.fl.seeding import seeded
 from fedtrail.fl.training import tensors_of, with_tensors
 
@@ -37,7 +37,7 @@ class Run:
     steps: int = training.STEPS
 
     def model(self, round_=ROUNDS, of="global"):
-        """The model after a round: the global one, or the "target" area's before fusion."""
+        """The model after a round: the global one, or the "target" area's before fusion_v1."""
         prefix = f"{of}/{round_}/"
         tensors = {
             k.removeprefix(prefix): v for k, v in _history(self).items() if k.startswith(prefix)
@@ -96,13 +96,13 @@ def _area_model(run, area, round_, base):
             training.train(model, examples, run.steps)
         updates.append(tensors_of(model))
     weights = [scale / len(updates) for scale in _scales(base, updates)]
-    return fusion.combine(base, fusion.fused_names(base), updates, weights)
+    return fusion_v1.combine(base, fusion_v1.fused_names(base), updates, weights)
 
 
 def _global_model(run, base, areas):
-    names, scales = fusion.fused_names(base), _scales(base, areas)
+    names, scales = fusion_v1.fused_names(base), _scales(base, areas)
     target, *others = zip(areas, scales, strict=True)
-    distances = [fusion.distance(base, names, *other, target) for other in others]
+    distances = [fusion_v1.distance(base, names, *other, target) for other in others]
     if run.weighting == "printed":
         # Eq. 4 favours the furthest area, and Eq. 5 applies δ again, which shrinks every weight.
         shares = [1 - run.delta, *(run.delta**2 * d / sum(distances) for d in distances)]
@@ -112,12 +112,14 @@ def _global_model(run, base, areas):
             if name != "thresholds"
         }
     if run.weighting == "mean":
-        shares = fusion.proportional_shares([1] * len(areas))
+        shares = fusion_v1.proportional_shares([1] * len(areas))
     else:
-        shares = fusion.distance_shares(distances, run.delta)
-    return fusion.combine(base, names, areas, list(np.multiply(shares, scales)))
+        shares = fusion_v1.distance_shares(distances, run.delta)
+    return fusion_v1.combine(base, names, areas, list(np.multiply(shares, scales)))
 
 
 def _scales(base, inputs):
-    names = fusion.fused_names(base)
-    return fusion.bounding_scales([fusion.distance(base, names, one) for one in inputs], _BOUND)
+    names = fusion_v1.fused_names(base)
+    return fusion_v1.bounding_scales(
+        [fusion_v1.distance(base, names, one) for one in inputs], _BOUND
+    )

@@ -18,9 +18,9 @@ from fedtrail.chain.deployment import Deployment
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.files import read_small, write_file
 from fedtrail.keystore import key_address, load_key, save_key
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import Key
-from fedtrail.protocol.records import Checkpoint
 
 if TYPE_CHECKING:
     from fedtrail.chain.client import Chain

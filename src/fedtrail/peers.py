@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from fedtrail.errors import FedtrailError
 from fedtrail.home import Home
 from fedtrail.protocol.eip712 import word
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.members import MAX_NODES, Member
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.members import Member
+from fedtrail.protocol.v1.details import MAX_NODES
 from fedtrail.protocol.violations import Violation
 from fedtrail.services import swarm
 

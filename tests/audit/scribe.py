@@ -11,16 +11,26 @@ from fedtrail.audit.evidence import Evidence
 from fedtrail.audit.tracing.lineage import lineage_of
 from fedtrail.errors import Unavailable
 from fedtrail.ipfs.cids import RAW, cid_of
+from fedtrail.protocol.bodies import Label, Notice
 from fedtrail.protocol.eip712 import Domain, word
 from fedtrail.protocol.envelopes import keyring_size
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.members import Role, admission
-from fedtrail.protocol.records import CONTENT, Entry, Kind, Statement
-from fedtrail.protocol.releases import Label, Notice, encode_release
-from fedtrail.protocol.tasks import PURPOSES, Purpose
-from fedtrail.protocol.terms import Area, Policy, Terms, encode_score, score_units
-from fedtrail.protocol.verdicts import Reason, Verdict, encode_verdicts
+from fedtrail.protocol.members import Role
+from fedtrail.protocol.records import Entry, Statement
+from fedtrail.protocol.round_types import CHANNELS
+from fedtrail.protocol.terms import Area, Policy, Terms, score_units
+from fedtrail.protocol.v1.details import (
+    CONTENT,
+    admission,
+    encode_release,
+    encode_score,
+    encode_terms,
+    encode_verdicts,
+)
+from fedtrail.protocol.v1.wire import sign_statement
+from fedtrail.protocol.verdicts import Reason, Verdict
 
 START = 1_700_000_000  # 2023-11-14T22:13:20Z
 HOSTILE = [
@@ -55,7 +65,7 @@ class Scribe:
         statement = Statement(kind=kind, author=author, **fields)
         index = len(self.ledger.entries)
         raw = (START + index // 100).to_bytes(8)
-        raw += statement.signed(self.ledger.domain, self.keys[author])
+        raw += sign_statement(statement, self.ledger.domain, self.keys[author])
         return self.ledger.append(Entry(raw, hashlib.sha256(raw).digest()))
 
     def content(self, digest=None):
@@ -75,11 +85,13 @@ class Scribe:
             policy=Policy(area_names=tuple(areas), parents=tuple(p.index for p in parents)),
         )
         digest = self.content(first)["digest"]
-        opening = self.sign(Kind.OPEN, issuer, task=number, digest=digest, details=terms.encode())
+        opening = self.sign(
+            Kind.OPEN, issuer, task=number, digest=digest, details=encode_terms(terms)
+        )
         task = self.ledger.tasks[number]
         for position, member in enumerate(terms.roster):
             area = max(0, sum(start <= position for start in terms.starts) - 1)
-            place = {"task": number, "area": area, "context": opening.hash()}
+            place = {"task": number, "area": area, "context": opening.struct_hash}
             self.sign(Kind.JOIN, member, **place, details=position.to_bytes(4))
         owners = [(issuer, Purpose.GLOBAL_MODELS, 0), (terms.global_server, Purpose.AREA_MODELS, 0)]
         owners += [(area.server, Purpose.UPDATES, at) for at, area in enumerate(terms.areas)]
@@ -138,7 +150,7 @@ class Scribe:
 
     def recall(self, release, reason, by="operator", **notice):
         details = msgspec.json.encode(Notice(reason=reason, **notice))
-        return self.sign(Kind.RECALL, self.id(by), context=release.hash(), details=details)
+        return self.sign(Kind.RECALL, self.id(by), context=release.struct_hash, details=details)
 
     def audit(self, subject):
         return Evidence(self.ledger, no_content, [subject]).audit(self.ledger.checkpoint, [])
@@ -156,7 +168,7 @@ class Scribe:
         return {"task": task.id, "round": len(task.rounds), "context": task.base_digest}
 
     def _submit(self, task, kind, author, area=0, details=b"", digest=None, empty=False):
-        channel = task.fresh_channel(PURPOSES[kind], area if kind is Kind.UPDATE else 0)
+        channel = task.fresh_channel(CHANNELS[kind], area if kind is Kind.UPDATE else 0)
         content = {} if empty else self.content(digest)
         details = (CONTENT.pack(0, 0) if empty else CONTENT.pack(10, channel.index)) + details
         return self.sign(kind, author, **self._place(task), area=area, **content, details=details)

@@ -6,9 +6,11 @@ from fedtrail.audit import audit
 from fedtrail.audit.bundle import write_car
 from fedtrail.audit.verifier import replay
 from fedtrail.audit.verifier.scope import content_of, scope_of
-from fedtrail.fl.decisions import Decision, decide
-from fedtrail.protocol.records import CONTENT, Entry, Record
-from fedtrail.protocol.verdicts import encode_verdicts, verdicts_of
+from fedtrail.fl.decisions import decide
+from fedtrail.fl.rounds.inputs import Decision
+from fedtrail.protocol.records import Entry
+from fedtrail.protocol.v1.details import CONTENT, encode_verdicts, parse_body
+from fedtrail.protocol.v1.wire import parse_record, sign_statement
 from fedtrail.roles import servers
 
 ROUND = 2  # Every lie is told in this round.
@@ -28,7 +30,7 @@ def alter_statement(actor, kind, change, number=ROUND):
 
 def alter_verdicts(actor, kind, change):
     def changed(statement):
-        verdicts = encode_verdicts(change(verdicts_of(statement)))
+        verdicts = encode_verdicts(change(parse_body(kind, statement.details).verdicts))
         return replace(statement, details=statement.details[: CONTENT.size] + verdicts)
 
     alter_statement(actor, kind, changed)
@@ -71,12 +73,14 @@ class History:
 
     def find(self, kind, author, number=ROUND):
         member = self.cast.task.members.find(author).id
-        records = (Record.parse(entry.raw, index) for index, entry in enumerate(self.entries))
+        records = (parse_record(entry.raw, index) for index, entry in enumerate(self.entries))
         return next(r for r in records if (r.kind, r.author, r.round) == (kind, member, number))
 
     def entry(self, statement, time, key=None, domain=None):
         key = key or actors(self.cast)[self.cast.task.members.name(statement.author)].keys[0]
-        return Entry(time.to_bytes(8) + statement.signed(domain or self.domain, key), bytes(32))
+        return Entry(
+            time.to_bytes(8) + sign_statement(statement, domain or self.domain, key), bytes(32)
+        )
 
     def rewrite(self, record, key=None, domain=None, **changes):
         changed = replace(record, **changes)

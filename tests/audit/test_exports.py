@@ -29,8 +29,8 @@ from fedtrail.audit.tracing.lineage import lineage_of
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.ipfs.car import CarReader
 from fedtrail.ipfs.cids import cid_text
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.keys import Key
-from fedtrail.protocol.records import Checkpoint
 from fedtrail.services.kubo import throwaway_kubo
 from tests.audit.scribe import HOSTILE, Scribe, worked_case
 from tests.audit.story import told

@@ -14,10 +14,14 @@ from fedtrail.home import Home
 from fedtrail.ipfs import car
 from fedtrail.ipfs.cids import DAG_CBOR, RAW, cid_of, varint
 from fedtrail.ipfs.unixfs import Block, _node, blocks_of
+from fedtrail.protocol.bodies import Label
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.eip712 import keccak, word
 from fedtrail.protocol.keys import Key
-from fedtrail.protocol.records import CONTENT, Checkpoint, Entry, Kind, Statement
-from fedtrail.protocol.releases import Label, encode_release
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.records import Entry, Statement
+from fedtrail.protocol.v1.details import CONTENT, encode_release
+from fedtrail.protocol.v1.wire import sign_statement
 from fedtrail.simulation.cast import gather
 from fedtrail.simulation.consortium import consortium_on
 from fedtrail.simulation.play import play
@@ -90,7 +94,7 @@ def early(kind, author, **fields):
     def tamper(history):
         task = history.cast.task
         record = next(iter(task.rounds[1].inputs[1].values()))  # The first to arrive of two.
-        context = task.opening.hash() if kind is Kind.CANCEL else record.context
+        context = task.opening.struct_hash if kind is Kind.CANCEL else record.context
         member = task.members.find(author).id
         history.end_with(
             record, replace(record, kind=kind, author=member, context=context, **fields)
@@ -481,7 +485,7 @@ class TestStorageRewrittenThroughTheDevelopmentRpc:
         self.store(live, keccak(word(victim.member.id) + word(2)), b"\x01" + thief.public.address)
         first, chain = live.task.first_model, victim.chain
         forged = victim.in_round(Kind.UPDATE, live.task, area=1, cid=first.cid, details=bytes(16))
-        signed = forged.signed(chain.ledger.domain, thief)
+        signed = sign_statement(forged, chain.ledger.domain, thief)
         chain.sender.submit(chain.deployment.registry, victim.key, Kind.UPDATE, signed, None)
         outcome = audit("1", trust=chain.ledger.checkpoint, keys=live.auditor.keys)
         assert blamed(outcome) == [("bad_signature", "south/1", 1)]

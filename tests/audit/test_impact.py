@@ -8,7 +8,8 @@ from fedtrail.audit.tracing.impact import impact_of
 from fedtrail.audit.tracing.text import impact_lines
 from fedtrail.errors import InputError
 from fedtrail.ipfs.cids import cid_text
-from fedtrail.protocol.records import CONTENT, Kind
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.v1.details import CONTENT
 from fedtrail.protocol.verdicts import Reason
 from tests.audit.scribe import HOSTILE, Scribe, worked_case
 from tests.audit.story import told

@@ -23,8 +23,10 @@ from fedtrail.audit.tracing.text import lineage_tree
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.protocol import tensors
+from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.records import Checkpoint, Entry, Kind
+from fedtrail.protocol.records import Entry
 from fedtrail.protocol.verdicts import Reason
 from fedtrail.text import printable
 from tests.audit.scribe import HOSTILE, Scribe, no_content, worked_case
@@ -125,7 +127,7 @@ def test_a_task_descends_only_from_the_model_that_it_names():
 
 def test_a_clustering_comes_from_the_group_means_and_the_encoder(consortium):
     cast = played(consortium, sizes=(1, 1), rounds=1, clustering=True)
-    lineage = lineage_of(audited(cast), cast.task.medoids)
+    lineage = lineage_of(audited(cast), cast.task.result)
     assert column(lineage, "clustering_weight") == {"north/1": 0.5, "south/1": 0.5}
     assert column(lineage, "weight") == {"north/1": 0.5, "south/1": 0.5}
     assert cast.task.model.index in lineage.weights

@@ -16,7 +16,8 @@ from fedtrail.protocol import envelopes, tensors
 from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.records import Record, fold
+from fedtrail.protocol.records import fold
+from fedtrail.protocol.v1.wire import parse_record, sign_statement
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 BUNDLE, TRUST, KEY = (FORMAT_1 / name for name in ("run.car", "checkpoint.txt", "auditor.key"))
@@ -65,9 +66,9 @@ def test_vectors_hold():
     assert key.certified(domain).hex() == vectors["key"]["certified"]
     update = vectors["update"]
     raw, envelope = bytes.fromhex(update["record"]), bytes.fromhex(update["envelope"])
-    record = Record.parse(raw, 0)
-    assert record.signed(domain, key) == raw[8:]
-    assert (record.hash().hex(), fold(domain.id, raw).hex()) == (
+    record = parse_record(raw, 0)
+    assert sign_statement(record, domain, key) == raw[8:]
+    assert (record.struct_hash.hex(), fold(domain.id, raw).hex()) == (
         update["struct_hash"],
         update["head_if_first"],
     )

@@ -9,9 +9,11 @@ from msgspec import structs
 
 from fedtrail.audit.evidence import Evidence
 from fedtrail.protocol import envelopes
-from fedtrail.protocol.records import CONTENT, Kind
-from fedtrail.protocol.releases import PUBLIC, Label, encode_release
+from fedtrail.protocol.bodies import Label
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.releases import PUBLIC
 from fedtrail.protocol.terms import RULES
+from fedtrail.protocol.v1.details import CONTENT, encode_release, encode_terms
 from tests.audit.scribe import Scribe
 from tests.toy import played
 
@@ -71,7 +73,7 @@ def reopened(**policy):
     """The audit of a second task, which differs from a sound one in these terms."""
     scribe = Scribe()
     terms = scribe.task({"north": ["ann"]}, rounds=1).terms
-    details = replace(terms, policy=structs.replace(terms.policy, **policy)).encode()
+    details = encode_terms(replace(terms, policy=structs.replace(terms.policy, **policy)))
     return scribe.audit(scribe.sign(Kind.OPEN, scribe.id("issuer"), task=2, details=details))
 
 

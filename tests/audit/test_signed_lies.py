@@ -8,10 +8,11 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from msgspec import structs
 
 from fedtrail.fl import review
-from fedtrail.fl.decisions import Decision
+from fedtrail.fl.rounds.inputs import Decision
 from fedtrail.protocol import envelopes
-from fedtrail.protocol.records import CONTENT, Kind
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.terms import Policy
+from fedtrail.protocol.v1.details import CONTENT
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.roles import operator
 from fedtrail.simulation.cast import gather
@@ -155,7 +156,7 @@ class TestServer:
 
     def test_seals_to_a_key_that_is_not_on_the_record(self, cast, finish, area, server, kind):
         def redirect(statement):
-            details = CONTENT.pack(statement.size, 1) + statement.details[CONTENT.size :]
+            details = statement.details[:8] + (1).to_bytes(4) + statement.details[CONTENT.size :]
             return replace(statement, details=details)
 
         alter_statement(actors(cast)[server], kind, redirect)
@@ -264,7 +265,7 @@ def test_area_server_wraps_its_key_wrongly_for_the_auditor(
         (lambda update, other: replace(update, digest=other.digest), "wrong_digest"),
         (lambda update, other: replace(other, author=update.author), "unreadable"),
         (
-            lambda update, _: replace(update, details=CONTENT.pack(update.size, 0) + bytes(4)),
+            lambda update, _: replace(update, details=update.details[:8] + bytes(8)),
             "wrong_channel",
         ),
     ],

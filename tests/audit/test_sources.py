@@ -16,7 +16,7 @@ from fedtrail.errors import FedtrailError, InputError, Unavailable
 from fedtrail.files import write_file
 from fedtrail.home import Home
 from fedtrail.ipfs.kubo import Kubo
-from fedtrail.protocol.records import Checkpoint
+from fedtrail.protocol.checkpoints import Checkpoint
 from tests.audit.scribe import Scribe
 from tests.audit.story import told
 from tests.audit.tampering import blamed

@@ -10,8 +10,8 @@ from msgspec import structs
 from fedtrail.chain import feed
 from fedtrail.chain.client import Chain
 from fedtrail.chain.feed import Behind, Rewritten
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Kind
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles import loop
 from fedtrail.roles.actor import Actor

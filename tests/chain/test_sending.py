@@ -12,8 +12,8 @@ from fedtrail.chain.sender import Sender
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import address_text, keccak, word
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Kind
 
 GWEI = 10**9
 

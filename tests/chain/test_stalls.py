@@ -16,7 +16,7 @@ from fedtrail.cli.main import app
 from fedtrail.consortium.doctor import examine
 from fedtrail.errors import InputError, TransientError
 from fedtrail.home import Home
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.tasks import Phase
 from fedtrail.protocol.terms import Deadlines
 from fedtrail.roles import loop

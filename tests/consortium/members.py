@@ -9,13 +9,14 @@ from experiments.homes import Homes
 from fedtrail.ipfs.cids import RAW, cid_of
 from fedtrail.keystore import save_key
 from fedtrail.protocol import tensors
+from fedtrail.protocol.bodies import Label
 from fedtrail.protocol.eip712 import address_text
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import CONTENT, Kind
-from fedtrail.protocol.releases import PUBLIC, Label, encode_release
-from fedtrail.protocol.tasks import Purpose
+from fedtrail.protocol.releases import PUBLIC
 from fedtrail.protocol.terms import Area, Terms
-from fedtrail.protocol.verdicts import Reason, Verdict, encode_verdicts
+from fedtrail.protocol.v1.details import CONTENT, encode_release, encode_verdicts
+from fedtrail.protocol.verdicts import Reason, Verdict
 from fedtrail.roles.consent import join_task
 from fedtrail.roles.issuer import open_task
 from fedtrail.simulation.cast import Cast

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
 from tests.audit.readers import read_everything
 from tests.consortium.members import sha256
 

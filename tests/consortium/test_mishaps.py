@@ -10,8 +10,8 @@ from safetensors.numpy import save_file
 from experiments.homes import until
 from experiments.organisations import CODE
 from fedtrail.ipfs.unixfs import Hashed
-from fedtrail.protocol.records import CONTENT, Kind
-from fedtrail.protocol.tasks import Purpose
+from fedtrail.protocol.kinds import Kind, Purpose
+from fedtrail.protocol.v1.details import CONTENT
 from fedtrail.services.kubo import throwaway_kubo
 from fedtrail.services.swarm import new_swarm_key
 from tests.consortium.calls import ledger_of, open_pair, pair_terms, start_pair

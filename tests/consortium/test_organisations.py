@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 from experiments.faults import experiment
 from experiments.homes import until
 from experiments.organisations import CODE, organise
+from fedtrail.protocol.kinds import Kind
 from fedtrail.services import durable
 from tests.consortium.calls import ledger_of, open_pair, pair_terms, start_pair
 from tests.services.calls import gone
@@ -184,5 +185,5 @@ def test_a_participant_labels_its_own_tracks_from_a_clustering_task(operator):
         for row in csv.DictReader(file):
             routes[row["cluster"]].add(int(row["track_id"]))
     assert sorted(map(sorted, routes.values())) == [list(range(0, 40, 2)), list(range(1, 40, 2))]
-    assert ledger_of(operator).task(1).medoids is not None
+    assert ledger_of(operator).task(1).result.kind is Kind.CLUSTERING
     assert operator.run("operator", "audit", 1, "--json").json()["verdict"] == "pass"

@@ -5,7 +5,7 @@ import pytest
 from fedtrail.consortium.tasks import open_from_file
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.exchange.publishing import Listing, publish_model, publish_path, recall
-from fedtrail.protocol.releases import Notice
+from fedtrail.protocol.bodies import Notice
 from tests.toy import played
 
 TERMS = """

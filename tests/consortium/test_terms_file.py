@@ -10,7 +10,8 @@ from fedtrail.consortium.terms_file import read_terms
 from fedtrail.errors import InputError
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.members import Member, Members, Role
-from fedtrail.protocol.terms import Area, Deadlines, Terms
+from fedtrail.protocol.terms import Area, Deadlines
+from fedtrail.protocol.v1.details import decode_terms, encode_terms
 
 AREAS = """
 [areas.north]
@@ -102,4 +103,4 @@ def test_any_value_is_refused_or_goes_on_the_record_as_it_was_read(read, key, va
         terms = read(f"{key} = {value}")
     except InputError:
         return
-    assert Terms.decode(terms.encode()) == (terms, None)
+    assert decode_terms(encode_terms(terms)) == (terms, None)

@@ -9,8 +9,9 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 
 from fedtrail.protocol.eip712 import word
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Kind, Statement
+from fedtrail.protocol.records import Statement
 from fedtrail.protocol.tasks import Phase as TaskPhase
 from fedtrail.protocol.terms import Area, Policy
 from fedtrail.services.chain import throwaway_chain

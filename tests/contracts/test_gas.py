@@ -6,8 +6,8 @@ import pytest
 from fedtrail.chain import contracts
 from fedtrail.chain.compiler import compile_contracts
 from fedtrail.errors import InputError
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Kind
 from fedtrail.protocol.terms import Area
 from tests.contracts.world import ANN, NORTH, TERMS, World
 

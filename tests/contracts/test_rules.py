@@ -10,10 +10,12 @@ from fedtrail.chain import contracts
 from fedtrail.chain.rpc import RpcError
 from fedtrail.protocol.eip712 import address_text, keccak
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Kind, Statement
-from fedtrail.protocol.tasks import Phase, Purpose
+from fedtrail.protocol.records import Statement
+from fedtrail.protocol.tasks import Phase
 from fedtrail.protocol.terms import Area
+from fedtrail.protocol.v1.wire import CODES, sign_statement
 from fedtrail.protocol.violations import Violation
 from fedtrail.services.chain import throwaway_chain
 from tests.contracts.world import ANN, BOB, CY, HUB, ISSUER, NORTH, OPERATOR, STEP, TERMS, World
@@ -69,7 +71,7 @@ def test_high_s_twin_of_a_good_signature_is_refused(world, refusing):
 
 
 def test_replay_from_another_deployment_is_refused(world, refusing):
-    signed = refusing.signed(replace(world.domain, nonce=bytes(32)), world.keys[ANN])
+    signed = sign_statement(refusing, replace(world.domain, nonce=bytes(32)), world.keys[ANN])
     assert world.refusal(refusing, signed).rule == "wrong_deployment"
     retagged = world.domain.id[:4] + signed[4:]
     assert world.refusal(refusing, retagged).rule == "bad_signature"
@@ -100,7 +102,7 @@ def test_only_the_deployments_contracts_can_append(world, refusing):
     registry = world.chain.sender.pool.web3.eth.contract(
         abi=contracts.compiled()["KeyRegistry"]["abi"]
     )
-    data = registry.encode_abi("append", [world.sign(refusing), Kind.UPDATE])
+    data = registry.encode_abi("append", [world.sign(refusing), CODES[Kind.UPDATE]])
     with pytest.raises(RpcError) as caught:
         world.chain.rpc.call(
             "eth_call", {"to": world.chain.deployment.registry, "data": data}, "latest"
@@ -133,7 +135,7 @@ def test_signature_is_standard_eip712(world, refusing):
             "salt": world.domain.nonce,
         },
         {"Statement": [{"name": n, "type": t} for n, t in zip(names, kinds, strict=True)]},
-        {name: getattr(refusing, name) for name in names},
+        {name: getattr(refusing, name) for name in names} | {"kind": CODES[refusing.kind]},
     )
     assert (
         Account.sign_message(message, world.keys[ANN].secret).signature
@@ -235,7 +237,7 @@ def test_clustering_task_has_one_more_round_and_one_secret(world):
     )
     world.send(world.until(Kind.SIGN_OFF))
     assert on_chain_phase(world, task) is Phase.EXHAUSTED
-    assert task.medoids.kind is Kind.CLUSTERING
+    assert task.result.kind is Kind.CLUSTERING
 
 
 def test_revoked_member_is_refused_and_not_waited_for(world):

@@ -9,15 +9,25 @@ import msgspec
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deploy import deploy_contracts
 from fedtrail.ipfs.cids import RAW, cid_of
+from fedtrail.protocol.bodies import Label, Notice
 from fedtrail.protocol.eip712 import keccak, word
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.members import Role, admission
-from fedtrail.protocol.records import CONTENT, Entry, Kind, Statement
-from fedtrail.protocol.releases import Label, Notice, encode_release
+from fedtrail.protocol.members import Role
+from fedtrail.protocol.records import Entry, Statement
 from fedtrail.protocol.tasks import Phase
-from fedtrail.protocol.terms import Area, Deadlines, Terms, encode_score
-from fedtrail.protocol.verdicts import Reason, Verdict, encode_verdicts
+from fedtrail.protocol.terms import Area, Deadlines, Terms
+from fedtrail.protocol.v1.details import (
+    CONTENT,
+    admission,
+    encode_release,
+    encode_score,
+    encode_terms,
+    encode_verdicts,
+)
+from fedtrail.protocol.v1.wire import sign_statement, struct_hash
+from fedtrail.protocol.verdicts import Reason, Verdict
 from fedtrail.protocol.violations import Violation
 
 CID = cid_of(b"content", RAW)
@@ -35,7 +45,7 @@ TERMS = Terms(
 def unchecked(terms):
     """Terms as a modified client would encode them, flawed or not."""
     with mock.patch.object(Terms, "flaw", return_value=None):
-        return terms.encode()
+        return encode_terms(terms)
 
 
 class World:
@@ -54,7 +64,9 @@ class World:
         return self.ledger.tasks[len(self.ledger.tasks)]
 
     def sign(self, statement, key=None):
-        return statement.signed(self.domain, key or self.keys.get(statement.author, self.payer))
+        return sign_statement(
+            statement, self.domain, key or self.keys.get(statement.author, self.payer)
+        )
 
     def attempt(self, kind, signed):
         """The contract's violation, or None. The ledger must decide the same."""
@@ -115,7 +127,7 @@ class World:
             author=terms.roster[position],
             task=self.task.id,
             area=max(0, sum(start <= position for start in terms.starts) - 1),
-            context=self.task.opening.hash(),
+            context=self.task.opening.struct_hash,
             details=position.to_bytes(4),
         )
 
@@ -134,7 +146,7 @@ class World:
         return self.in_round(Kind.CHANNEL, author, details=details, **fields)
 
     def update(self, author):
-        kind = Kind.GROUP_MEANS if self.task.clustering_round else Kind.UPDATE
+        kind = self.task.round_type.input_kind
         fields = {"cid": CID, "digest": keccak(word(len(self.ledger.entries)))}
         details = CONTENT.pack(80_000, 20) + bytes(4)
         return self.in_round(
@@ -151,7 +163,7 @@ class World:
             return self.in_round(
                 Kind.AREA_MODEL, task.terms.areas[area].server, area=area, **fields
             )
-        kind = Kind.CLUSTERING if task.clustering_round else Kind.GLOBAL_MODEL
+        kind = task.round_type.result_kind
         return self.in_round(kind, task.terms.global_server, **fields)
 
     def review(self, score=None, kind=Kind.SIGN_OFF):
@@ -165,7 +177,7 @@ class World:
         return self.in_round(Kind.TIMEOUT, ISSUER)
 
     def cancellation(self):
-        return replace(self.in_round(Kind.CANCEL, ISSUER), context=self.task.opening.hash())
+        return replace(self.in_round(Kind.CANCEL, ISSUER), context=self.task.opening.struct_hash)
 
     def publication(self, author, name, version):
         details = CONTENT.pack(7, 0) + encode_release(name, version, Label())
@@ -174,7 +186,7 @@ class World:
     def recall(self, author, publication):
         details = msgspec.json.encode(Notice(reason="bad"))
         return Statement(
-            kind=Kind.RECALL, author=author, context=publication.hash(), details=details
+            kind=Kind.RECALL, author=author, context=struct_hash(publication), details=details
         )
 
     def share(self, author):

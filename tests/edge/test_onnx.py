@@ -22,7 +22,7 @@ from fedtrail.fl.training import tensors_of
 from fedtrail.home import Home
 from fedtrail.keystore import save_key
 from fedtrail.protocol import tensors
-from fedtrail.protocol.releases import Notice
+from fedtrail.protocol.bodies import Notice
 from fedtrail.trajectories.traffic import Lane, drive
 
 pytestmark = pytest.mark.xdist_group("onnx")  # The exporter is slow to import.

@@ -12,12 +12,12 @@ from fedtrail.exchange.publishing import Listing, publish_model, publish_path, r
 from fedtrail.exchange.pulling import pull
 from fedtrail.keystore import save_key
 from fedtrail.protocol import tensors
+from fedtrail.protocol.bodies import Notice
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.records import Kind
-from fedtrail.protocol.releases import Notice
 from fedtrail.roles import operator
 from tests.audit.tampering import alter_statement, blamed
 from tests.toy import played

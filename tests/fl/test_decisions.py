@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from fedtrail.fl import fusion
 from fedtrail.fl.decisions import decide
+from fedtrail.fl.rules import fusion_v1
 from fedtrail.protocol.terms import Policy
-from fedtrail.protocol.verdicts import verdicts_of
 from fedtrail.simulation.consortium import consortium_on
 from tests.toy import Seeker, audited, played
 
@@ -38,7 +37,7 @@ def one_round(consortium, areas, first=ORIGIN, **policy):
 
 
 def judged(record):
-    return [(verdict.reason.label, verdict.weight) for verdict in verdicts_of(record)]
+    return [(verdict.reason.label, verdict.weight) for verdict in record.verdicts]
 
 
 def test_three_areas_at_unequal_distances_get_the_weights_worked_out_on_paper(consortium):
@@ -106,7 +105,7 @@ def test_sample_counts_stay_off_the_record_unless_the_terms_use_them(consortium)
 
 def test_inputs_that_do_not_fit_in_memory_are_read_again_to_the_same_bits(consortium, monkeypatch):
     cast = played(consortium)
-    monkeypatch.setattr(fusion, "HELD_BYTES", 1)
+    monkeypatch.setattr(fusion_v1, "HELD_BYTES", 1)
     assert audited(cast).fusions_recomputed == 8
     assert audited(cast).verdict == "pass"
 
@@ -125,14 +124,14 @@ def test_small_groups_and_odd_widths_are_rejected_from_a_clustering(consortium):
     areas = {"a": [Groups(1, width=3), Groups(1), Groups(2, size=15), Groups(1, size=4)]}
     cast = played(consortium, areas=areas, rounds=1, clustering=True, policy=Policy(k=2))
     reasons = [("wrong_layout", 0), ("accepted", 0.25), ("accepted", 0.75), ("small_group", 0)]
-    assert judged(cast.task.medoids) == reasons
-    assert sorted(cast.auditor.reader.tensors(cast.task.medoids)["medoids"][:, 0]) == [1000, 2000]
+    assert judged(cast.task.result) == reasons
+    assert sorted(cast.auditor.reader.tensors(cast.task.result)["medoids"][:, 0]) == [1000, 2000]
     assert audited(cast).recomputed["clusterings"] == 1
 
 
 def test_servers_memory_does_not_grow_with_its_participants(consortium, monkeypatch):
     cast = played(consortium, sizes=(3, 24), rounds=1, parameters=250_000)
-    monkeypatch.setattr(fusion, "HELD_BYTES", 2_100_000)
+    monkeypatch.setattr(fusion_v1, "HELD_BYTES", 2_100_000)
     task, read = cast.task, cast.auditor.reader.tensors
     base, peaks = read(task.first_model), []
     for area in (0, 1):

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fedtrail.errors import InputError
-from fedtrail.fl import medoids
-from fedtrail.fl.medoids import MAX_WEIGHT, medoids_v1, nearest_v1
+from fedtrail.fl.rules import medoids_v1 as medoids
+from fedtrail.fl.rules.medoids_v1 import MAX_WEIGHT, medoids_v1, nearest_v1
 
 
 def distance(a, b):
@@ -134,7 +134,7 @@ RELEASED = [61, 261, 276, 398, 619, 689, 1878, 2458, 2615, 2788, 3716, 3759]
 def test_released_result_is_the_same_on_any_kernel(tmp_path, threads, kernel):
     np.savez(tmp_path / "problem.npz", *fixed_problem(4000, 40))
     program = (
-        "import sys, numpy; from fedtrail.fl.medoids import medoids_v1;"
+        "import sys, numpy; from fedtrail.fl.rules.medoids_v1 import medoids_v1;"
         "print(medoids_v1(*numpy.load(sys.argv[1]).values(), None, 3).tolist());"
         "assert not {'torch', 'sklearn', 'scipy'} & set(sys.modules)"
     )

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from fedtrail.fl.medoids import MAX_DIMENSIONS, MAX_POINTS, MAX_WEIGHT
-from fedtrail.fl.screening import screen_means
-from fedtrail.protocol.records import Kind, Statement
+from fedtrail.fl.rules.medoids_v1 import MAX_DIMENSIONS, MAX_POINTS, MAX_WEIGHT
+from fedtrail.fl.rules.screening_v1 import screen_means
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.records import Statement
 from fedtrail.protocol.verdicts import Reason, Rejected
 
 RECORD = Statement(kind=Kind.GROUP_MEANS, author=1)

@@ -14,12 +14,12 @@ from fedtrail.audit import live
 from fedtrail.errors import Unavailable
 from fedtrail.ipfs.cids import RAW, cid_of
 from fedtrail.ipfs.kubo import Kubo
+from fedtrail.protocol.bodies import Label
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import CONTENT, Kind
-from fedtrail.protocol.releases import Label, encode_release
-from fedtrail.protocol.tasks import Purpose
 from fedtrail.protocol.terms import Deadlines
-from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.protocol.v1.details import CONTENT, encode_release
+from fedtrail.protocol.verdicts import Reason
 from fedtrail.roles import servers
 from fedtrail.roles.auditor import Auditor
 from fedtrail.roles.loop import advance
@@ -154,7 +154,7 @@ def test_server_cuts_off_an_input_that_is_still_arriving_near_its_deadline(
     monkeypatch.setattr(servers, "time", clock)
     monkeypatch.setattr(servers, "_LEAST_PATIENCE", 60)
     assert advance(server, task)
-    reasons = {verdict.record: verdict.reason for verdict in verdicts_of(task.round.area_models[0])}
+    reasons = {verdict.record: verdict.reason for verdict in task.round.area_models[0].verdicts}
     assert reasons == {slow.index: Reason.UNAVAILABLE, arrived.index: Reason.ACCEPTED}
 
 

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 from fedtrail.errors import TransientError, Unavailable
 from fedtrail.ipfs import pinning
 from fedtrail.ipfs.pinning import Pinner
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.records import Record
 from tests.services.calls import eventually
 
 

@@ -9,7 +9,7 @@ import pytest
 from fedtrail.jobs import clustering, detection
 from fedtrail.jobs.trials import Trial
 from fedtrail.protocol import envelopes
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.terms import Policy
 from fedtrail.simulation import runs
 from fedtrail.simulation.consortium import throwaway_consortium

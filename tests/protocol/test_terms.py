@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from fedtrail.errors import InputError
 from fedtrail.protocol.terms import Area, Deadlines, Policy, Terms, quorum, score_units
+from fedtrail.protocol.v1.details import decode_terms, encode_terms
 
 TERMS = Terms(global_server=1, areas=(Area(2, (3, 4)),), rounds=3)
 
@@ -29,7 +30,7 @@ def test_terms_come_back_as_they_were_signed(sizes, theta, clustering, seconds, 
         deadlines=Deadlines(update=seconds),
         policy=policy,
     )
-    assert Terms.decode(terms.encode()) == (terms, None)
+    assert decode_terms(encode_terms(terms)) == (terms, None)
 
 
 @pytest.mark.parametrize(
@@ -49,15 +50,15 @@ def test_terms_come_back_as_they_were_signed(sizes, theta, clustering, seconds, 
 )
 def test_senseless_terms_are_refused_with_the_cause(change, cause):
     with pytest.raises(InputError, match=cause):
-        replace(TERMS, **change).encode()
+        encode_terms(replace(TERMS, **change))
 
 
 @pytest.mark.parametrize(
     "text", [b"", b"\xff", b'{"delta": 2}', b'{"settings":{"a":' + b"[" * 50_000]
 )
 def test_bad_json_that_the_contract_cannot_see_is_a_flaw_and_no_crash(text):
-    frame = TERMS.encode().partition(b"{")[0]
-    terms, flaw = Terms.decode(frame + text)
+    frame = encode_terms(TERMS).partition(b"{")[0]
+    terms, flaw = decode_terms(frame + text)
     assert flaw
     assert terms.roster == (1, 2, 3, 4)
 
@@ -75,5 +76,5 @@ def test_score_that_is_not_a_number_is_left_out():
 
 
 def test_terms_of_a_later_format_are_unknown_rather_than_wrong():
-    terms, flaw = Terms.decode(TERMS.encode().partition(b"{")[0] + b'{"format": 2, "new": 1}')
+    terms, flaw = decode_terms(encode_terms(TERMS).partition(b"{")[0] + b'{"format": 2, "new": 1}')
     assert (terms.policy.rules, flaw) == ({"terms": 2}, None)

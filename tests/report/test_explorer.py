@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from fedtrail.audit import audit
 from fedtrail.audit.tracing.impact import impact_of
 from fedtrail.ipfs.cids import cid_text
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.verdicts import Reason
 from fedtrail.report.explorer import write_explorer
 from tests.audit.scribe import HOSTILE, Scribe, worked_case
@@ -96,7 +96,7 @@ def test_a_passing_run_opens_on_its_verdict_and_holds_no_content(consortium, exp
         assert page.locator("#detail").is_hidden()
     text, read = (tmp_path / "explorer.html").read_text(), cast.auditor.reader.tensors
     assert "Private" not in text
-    for tensor in read(task.model)["w"], read(update)["w"], read(task.medoids)["medoids"][0]:
+    for tensor in read(task.model)["w"], read(update)["w"], read(task.result)["medoids"][0]:
         assert tensor.tobytes().hex()[:16] not in text
         assert base64.b64encode(tensor.tobytes()).decode()[:8] not in text
         assert not re.search(r"\W+".join(f"{str(v)[:4]}[0-9]*" for v in tensor[:3]), text)

@@ -1,6 +1,7 @@
 import re
 
-from fedtrail.fl.decisions import Decision, decide
+from fedtrail.fl.decisions import decide
+from fedtrail.fl.rounds.inputs import Decision
 from fedtrail.protocol.terms import Policy
 from fedtrail.report.page import render
 from fedtrail.report.run import write_run_report

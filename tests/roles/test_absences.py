@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from fedtrail.ipfs.unixfs import Hashed
-from fedtrail.protocol.records import CONTENT, Kind
-from fedtrail.protocol.tasks import Phase, Purpose
+from fedtrail.protocol.kinds import Kind, Purpose
+from fedtrail.protocol.tasks import Phase
 from fedtrail.protocol.terms import Deadlines
-from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.protocol.v1.details import CONTENT
+from fedtrail.protocol.verdicts import Reason
 from fedtrail.roles import servers
 from fedtrail.roles.loop import advance
 from fedtrail.services.chain import throwaway_chain
@@ -88,6 +89,6 @@ def test_a_cid_that_nobody_serves_costs_less_than_a_deadline_and_is_named(cast):
     assert max(play_without(cast, absent, name_what_is_not_stored)) < DEADLINES.area_model
     assert task.phase is Phase.EXHAUSTED
     for round_ in task.rounds:
-        reasons = [verdict.reason for verdict in verdicts_of(round_.area_models[0])]
+        reasons = [verdict.reason for verdict in round_.area_models[0].verdicts]
         assert reasons == [Reason.UNAVAILABLE, Reason.ACCEPTED]
     assert audited(cast).verdict == "pass"

@@ -1,9 +1,10 @@
 import pytest
 
 from fedtrail.errors import FedtrailError, InputError
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Kind
 from fedtrail.protocol.terms import RULES, Area, Policy, Terms
+from fedtrail.protocol.v1.details import encode_terms
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.consent import join_task
 from fedtrail.roles.issuer import cancel_task
@@ -18,7 +19,7 @@ def opened(consortium):
         me = ann.member.id
         areas, policy = (Area(me, (me,)),), Policy(**policy)
         terms = Terms(global_server=me, areas=areas, rounds=1, clustering=clustering, policy=policy)
-        ann.send(ann.statement(Kind.OPEN, task=1, details=terms.encode()))
+        ann.send(ann.statement(Kind.OPEN, task=1, details=encode_terms(terms)))
         return ann, ann.ledger.task(1)
 
     return open_

@@ -1,7 +1,7 @@
 from contextlib import ExitStack, closing
 
 from fedtrail.ipfs.kubo import Kubo
-from fedtrail.protocol.tasks import Purpose
+from fedtrail.protocol.kinds import Purpose
 from fedtrail.services.kubo import throwaway_kubo
 from fedtrail.services.swarm import connect_peers, new_swarm_key, swarm_addresses
 from fedtrail.simulation.cast import gather

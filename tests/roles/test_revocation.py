@@ -2,7 +2,7 @@ import pytest
 
 from fedtrail.protocol.reader import NoKey
 from fedtrail.protocol.tasks import Phase
-from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.protocol.verdicts import Reason
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles import operator
 from fedtrail.roles.loop import advance
@@ -32,7 +32,7 @@ def test_a_revoked_member_cannot_submit_or_read_on_and_its_old_records_verify(co
         with pytest.raises(NoKey):
             leaver.actor.reader.tensors(round_.result)
     old = first.inputs[0][leaver.actor.member.id]
-    verdict = verdicts_of(first.area_models[0])[0]
+    verdict = first.area_models[0].verdicts[0]
     assert (verdict.record, verdict.reason) == (old.index, Reason.ACCEPTED)
     audit = audited(cast)
     assert (audit.verdict, audit.as_json()["fusions_recomputed"]) == ("pass", 9)

@@ -6,8 +6,7 @@ import pytest
 
 from fedtrail.consortium.status import status
 from fedtrail.errors import FedtrailError
-from fedtrail.protocol.records import Kind
-from fedtrail.protocol.tasks import Purpose
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.issuer import cancel_task
 from fedtrail.roles.loop import advance
@@ -27,7 +26,7 @@ def test_status_log_and_audit_name_the_keys_owner(consortium, monkeypatch, purpo
     send = Actor.send
 
     def spoiled(actor, statement):
-        if statement.kind is Kind.CHANNEL and statement.channel == purpose:
+        if statement.kind is Kind.CHANNEL and statement.details[11] == purpose:
             statement = replace(statement, details=statement.details[:12] + key)
         return send(actor, statement)
 

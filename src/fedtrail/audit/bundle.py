@@ -114,9 +114,8 @@ class Bundle:
             manifest = msgspec.convert(found, _Manifest, builtin_types=(bytes,))
         except msgspec.ValidationError as error:
             raise DamagedCar(f"its manifest is malformed: {error}") from None
-        self.domain = Domain(
-            manifest.chain_id, *map(bytes.fromhex, (manifest.registry, manifest.nonce))
-        )
+        registry, nonce = bytes.fromhex(manifest.registry), bytes.fromhex(manifest.nonce)
+        self.domain = Domain(manifest.chain_id, registry, nonce, manifest.fedtrail)
         if manifest.records_size > self._car.size:  # No valid record comes twice.
             raise DamagedCar("its records are longer than the whole file")
         self.subjects = manifest.subjects

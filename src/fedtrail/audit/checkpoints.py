@@ -2,15 +2,15 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedtrail.audit.sources import Place, Source, is_bundle
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.files import read_small
 from fedtrail.home import Home
+from fedtrail.protocol.checkpoints import PREFIX, Checkpoint
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Checkpoint
 
 Trust = Source | Checkpoint
 
@@ -30,7 +30,7 @@ def read_checkpoint(given: Trust) -> Checkpoint:
     """The checkpoint that a file holds or a string spells."""
     if isinstance(given, Checkpoint):
         return given
-    if isinstance(given, str) and given.strip().lower().startswith("fedtrail1:"):
+    if isinstance(given, str) and PREFIX.match(given.strip().lower()):
         return Checkpoint.parse(given)  # Never a file's name: one could come with the bundle.
     if not (path := Path(given)).exists() or path.is_dir():
         raise InputError(f"There is no file {given}. Give a checkpoint, or a file that holds one.")
@@ -50,7 +50,7 @@ def saved_checkpoint(place: Place, ledger: Ledger) -> Checkpoint | None:
     except FedtrailError as error:
         log.warning("Only the chain can show that they are of one history. %s", error)
         return None
-    return Checkpoint(saved.deployment, count, live.heads[count]) if live.extends(saved) else None
+    return replace(saved, count=count, head=live.heads[count]) if live.extends(saved) else None
 
 
 def history(bundle: Path | None) -> Ledger:

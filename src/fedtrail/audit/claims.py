@@ -11,17 +11,12 @@ from functools import cache
 from fedtrail.audit.verifier.releases import check_release
 from fedtrail.audit.verifier.scope import subject_of
 from fedtrail.errors import FedtrailError
-from fedtrail.protocol.ancestry import (
-    MODELS,
-    RESULTS,
-    copied_model,
-    is_adopted,
-    owner_of,
-    parents_of,
-)
+from fedtrail.protocol.ancestry import MODELS, copied_model, is_adopted, owner_of, parents_of
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import RESULTS
 from fedtrail.protocol.verdicts import Rejected
 
 Holds = Callable[[Record], bool | None]

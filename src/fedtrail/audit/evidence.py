@@ -16,11 +16,13 @@ from fedtrail.audit.verifier.tasks import check_rounds
 from fedtrail.errors import Unavailable
 from fedtrail.ipfs.car import DamagedCar
 from fedtrail.protocol.ancestry import parents_of
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Fetch
-from fedtrail.protocol.records import Checkpoint, Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.streams import Chunk
 
 

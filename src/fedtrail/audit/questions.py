@@ -16,9 +16,10 @@ from fedtrail.audit.tracing.lineage import Lineage, lineage_of
 from fedtrail.audit.verifier.findings import Audit, Finding
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.home import Home
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import readers_of
-from fedtrail.protocol.records import Checkpoint, Kind
 
 Keys = Sequence[Source | Key]
 

@@ -16,15 +16,17 @@ from fedtrail.errors import InputError
 from fedtrail.exchange.digests import release_digest, tensor_digest
 from fedtrail.ipfs.cids import parse_cid
 from fedtrail.protocol.ancestry import MODELS
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Member, parse_address
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import NAME
+from fedtrail.protocol.round_types import INPUTS
 
 BUNDLE_FILE, MODEL_FILE = "run.car", "model.safetensors"  # As a run folder names them.
 
-_CONTENT = (*MODELS, Kind.AREA_MODEL, Kind.UPDATE, Kind.GROUP_MEANS)
+_CONTENT = (*MODELS, Kind.AREA_MODEL, *INPUTS)
 _TASK = re.compile(r"(?:task[: ]?)?([0-9]{1,9})", re.IGNORECASE)
 _RECORD = re.compile(r"record:([0-9]{1,10})", re.IGNORECASE)
 _CID = re.compile(r"baf[a-z2-7]{56}", re.IGNORECASE)

@@ -17,8 +17,9 @@ from fedtrail.errors import InputError
 from fedtrail.exchange.digests import tensor_digest
 from fedtrail.home import Home
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 
 Source = str | os.PathLike[str]
 KeysFor = Callable[[Evidence], Sequence[Key]]

@@ -46,7 +46,7 @@ class Chain(Follower):
 
     def send(self, key: Key, statement: Statement) -> Record:
         """Sign a statement, and return its record once the ledger holds it."""
-        signed, start = statement.signed(self.ledger.domain, key), len(self.ledger.entries)
+        signed, start = self.ledger.sign(statement, key), len(self.ledger.entries)
         if len(signed) > MAX_STATEMENT_BYTES:
             raise InputError(
                 f"A record holds at most {MAX_STATEMENT_BYTES:,} bytes, and this one has "
@@ -78,8 +78,8 @@ class Chain(Follower):
             yield
         finally:
             self._held = None
-        start, domain = len(self.ledger.entries), self.ledger.domain
-        batch = [(key, s.kind, s.signed(domain, key)) for key, s in held]
+        start = len(self.ledger.entries)
+        batch = [(key, s.kind, self.ledger.sign(s, key)) for key, s in held]
         waits = self.sender.submit_all(self.deployment.registry, batch)
         recorded: set[bytes] = set()
         for position, (_, _, signed) in enumerate(batch):
@@ -91,7 +91,7 @@ class Chain(Follower):
                 else:
                     self.send(*held[position])  # It succeeds now, or says what is wrong.
                 entries = self.ledger.entries
-                recorded.update(entry.raw[8:] for entry in entries[start + len(recorded) :])
+                recorded.update(entry.signed for entry in entries[start + len(recorded) :])
 
     def require_time(self, deadlines: Deadlines) -> None:
         """Refuse deadlines that would pass while the records that start them are confirmed."""
@@ -120,5 +120,5 @@ class Chain(Follower):
 
     def _find(self, signed: bytes, start: int) -> Record | None:
         entries = self.ledger.entries
-        found = (index for index in range(start, len(entries)) if entries[index].raw[8:] == signed)
+        found = (index for index in range(start, len(entries)) if entries[index].signed == signed)
         return self.ledger.records.get(next(found, -1))

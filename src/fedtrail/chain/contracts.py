@@ -11,7 +11,7 @@ from eth_abi.exceptions import DecodingError
 
 from fedtrail.chain.rpc import RpcError
 from fedtrail.protocol.eip712 import keccak
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.violations import MESSAGES, Violation
 
 FUNCTIONS = {

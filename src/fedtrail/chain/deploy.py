@@ -13,8 +13,10 @@ from fedtrail.chain.rpc import Rpc, RpcError
 from fedtrail.chain.sender import Sender
 from fedtrail.errors import FedtrailError
 from fedtrail.protocol.keys import Key
-from fedtrail.protocol.members import Role, admission
-from fedtrail.protocol.records import Kind, Statement
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.members import Role
+from fedtrail.protocol.records import Statement
+from fedtrail.protocol.v1.details import admission
 
 DEPLOYMENT_GAS = 6_400_000  # The constructor makes all four contracts, so it cannot be split.
 _CONFIRMATIONS = 2

@@ -17,7 +17,7 @@ _Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 class Deployment(msgspec.Struct, frozen=True, kw_only=True):
     """Where a deployment's contracts and content are."""
 
-    format: Literal[1]
+    format: Literal[1]  # It is also the version of the protocol.
     rpc: str
     chain_id: _Count
     registry: Annotated[str, Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z")]
@@ -28,7 +28,8 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def domain(self) -> Domain:
-        return Domain(self.chain_id, bytes.fromhex(self.registry[2:]), bytes.fromhex(self.nonce))
+        registry, nonce = bytes.fromhex(self.registry[2:]), bytes.fromhex(self.nonce)
+        return Domain(self.chain_id, registry, nonce, self.format)
 
     @staticmethod
     def load(path: Path) -> "Deployment":

@@ -13,8 +13,9 @@ from fedtrail.chain.feed import Behind, Feed, Rewritten
 from fedtrail.chain.logs import Log, cache_beside
 from fedtrail.chain.rpc import Rpc
 from fedtrail.files import read_small, write_file
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Checkpoint, Entry, Record
+from fedtrail.protocol.records import Entry, Record
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.violations import Violation
 
@@ -55,14 +56,14 @@ class Follower:
     def now(self) -> int:
         """The chain's time, whatever this machine's clock says."""
         entries = self.ledger.entries
-        return max(int(self.clock.now()), int.from_bytes(entries[-1].raw[:8]) if entries else 0)
+        return max(int(self.clock.now()), entries[-1].time if entries else 0)
 
     def unconfirmed(self, task: Task) -> list[Record]:
         """The records of the task's current round that are mined, but not in the ledger yet."""
         records = []
         for index, log in enumerate(self._feed.unconfirmed, len(self.ledger.entries)):
             with suppress(Violation):  # The ledger judges it once it is confirmed.
-                records.append(Record.parse(log.entry.raw, index))
+                records.append(self.ledger.version.parse(log.entry.raw, index))
         return [r for r in records if (r.task, r.round) == (task.id, len(task.rounds))]
 
     def require_history(self, checkpoint: Checkpoint | None) -> None:

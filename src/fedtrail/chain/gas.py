@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from fedtrail.chain.blocks import read_block
 from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Kind, Statement
+from fedtrail.protocol.records import Statement
 
 MAX_GAS = 1 << 24  # EIP-7825's cap on one transaction.
 SMALL_GAS = 300_000  # Ample for an admission, a consent or an update.

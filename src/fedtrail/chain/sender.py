@@ -17,7 +17,7 @@ from fedtrail.chain.rpc import Rpc, RpcError
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.eip712 import address_text, keccak
 from fedtrail.protocol.keys import Key
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
 
 _TRANSFER_GAS = 21_000
 _SMALLEST_BLOCK_GAS = 1_000_000  # No need to ask whether less than this fits.

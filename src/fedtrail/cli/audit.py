@@ -24,7 +24,7 @@ _REMEDIES = {
     "past_checkpoint": "Give a later checkpoint with --trust.",
     "no_key": "Give the key of a task's auditor, or of a release's reader, with --key.",
     "missing_content": "Ask a member that still has the content to `fedtrail export` a bundle.",
-    "unknown_rules": "Upgrade fedtrail.",
+    "unknown_rules": "Upgrade fedtrail, or install the package that has the rule.",
     "other_deployment": "Make sure that the checkpoint is meant for these records.",
     "missing_records": "Ask for a bundle that was written after the checkpoint was taken.",
 }

@@ -20,7 +20,7 @@ from fedtrail.clustering.groups import Groups, assign, is_far, summary
 from fedtrail.clustering.paths import trace
 from fedtrail.clustering.privacy import MIN_GROUP, magnified, quantise, rotation, vehicle_shares
 from fedtrail.errors import InputError
-from fedtrail.fl.medoids import MAX_WEIGHT, nearest_v1
+from fedtrail.fl.rules.medoids_v1 import MAX_WEIGHT, nearest_v1
 from fedtrail.trajectories.projection import reproject
 from fedtrail.trajectories.tracks import Tracks
 from fedtrail.trajectories.trips import into_trips

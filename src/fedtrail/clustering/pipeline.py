@@ -17,7 +17,7 @@ from fedtrail.clustering.paths import Paths, by_time, trace
 from fedtrail.clustering.results import Clustering, assess
 from fedtrail.clustering.sweeps import PAPER_KS, best_k, sweep
 from fedtrail.errors import InputError
-from fedtrail.fl.medoids import MAX_CLUSTERS
+from fedtrail.fl.rules.medoids_v1 import MAX_CLUSTERS
 from fedtrail.trajectories import ReadOptions, Source, Tracks, read
 from fedtrail.trajectories.trips import into_trips
 

@@ -15,8 +15,9 @@ from fedtrail.files import read_small, write_file
 from fedtrail.home import Home
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.keys import CERTIFIED_BYTES, Key, PublicKeys
-from fedtrail.protocol.members import Member, Members, Role, admission
+from fedtrail.protocol.members import Member, Members, Role
 from fedtrail.protocol.names import appearance, is_plain
+from fedtrail.protocol.v1.details import admission
 from fedtrail.protocol.violations import ROLE_NAMES, Violation
 from fedtrail.roles import operator
 from fedtrail.roles.actor import Actor

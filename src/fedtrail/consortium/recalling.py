@@ -11,10 +11,12 @@ from fedtrail.errors import FedtrailError
 from fedtrail.exchange.publishing import recall
 from fedtrail.home import Home
 from fedtrail.protocol.ancestry import MODELS, copied_model, is_adopted, took_part
+from fedtrail.protocol.bodies import Notice
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.recalls import Recalls, content_of
-from fedtrail.protocol.records import Kind, Record
-from fedtrail.protocol.releases import Notice, Release
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.releases import Release
 from fedtrail.roles.actor import Actor
 
 _PATIENCE = 5.0  # A recall is urgent, so content that nobody serves is soon given up.

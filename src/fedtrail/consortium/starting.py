@@ -15,9 +15,10 @@ from fedtrail.protocol.ancestry import (
     parents_of,
     unnamed_start,
 )
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import MAX_MODEL_BYTES
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.roles.actor import Actor

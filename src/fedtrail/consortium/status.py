@@ -59,7 +59,7 @@ def status(
         "issuer": name(task.issuer),
         "status": task.phase.label,
         "round": len(task.rounds),
-        "rounds": task.terms.rounds + task.terms.clustering,
+        "rounds": task.terms.rounds + len(task.terms.round_types) - 1,
         "model": task.model.digest.hex() if task.model else None,
         "waiting": [
             {"for": w.what, "members": list(map(name, w.members)), "until": _moment(w.until)}

@@ -101,8 +101,8 @@ def write_labels(
     if out.suffix.lower() == ".safetensors":
         raise InputError("Labels are a CSV file. Name one, or leave out --data for the model.")
     check_output(out, data)
-    if task.medoids:
-        RecallCheck(actor.ledger, actor.member.id, allow=allow_recalled).model(task.medoids)
+    if task.result:
+        RecallCheck(actor.ledger, actor.member.id, allow=allow_recalled).model(task.result)
     work: Any = code_for(policy, code, options).work(data, policy.settings, "cpu")
     labels = Participant(actor, work).labels(task)
     items = pl.DataFrame({"cluster": labels}).with_row_index("item")

@@ -10,11 +10,12 @@ import msgspec
 
 from fedtrail.errors import InputError
 from fedtrail.files import read_small
+from fedtrail.fl.rules.registry import UnknownRules, rules_of, with_defaults
 from fedtrail.protocol.members import Members
 from fedtrail.protocol.terms import Area, Deadlines, Policy, Terms, score_units
 
 _Member = str | int
-_DERIVED = ("format", "area_names", "auditors", "parents", "rules")
+_DERIVED = ("format", "area_names", "auditors", "parents")
 
 
 class _Area(msgspec.Struct, forbid_unknown_fields=True):
@@ -60,6 +61,11 @@ def read_terms(path: Path, members: Members) -> Terms:
         if fields.get("bound") is False:  # TOML has no null.
             fields["bound"] = None
         policy = msgspec.convert(fields, Policy)
+        try:
+            policy = msgspec.structs.replace(policy, rules=with_defaults(policy.rules))
+            rules_of(policy.rules)
+        except UnknownRules as error:
+            raise ValueError(error) from None
         if msgspec.json.decode(msgspec.json.encode(policy.settings)) != policy.settings:
             raise ValueError("settings hold only text, booleans and finite numbers; quote a date")
     except InputError:
@@ -79,7 +85,7 @@ def read_terms(path: Path, members: Members) -> Terms:
         deadlines=Deadlines(**frame.deadlines),
         policy=policy,
     )
-    terms.encode()
+    terms.require_usable()
     return terms
 
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from fedtrail.protocol.bodies import Channel
+from fedtrail.protocol.kinds import Purpose
 from fedtrail.protocol.reader import keyring_flaw
 from fedtrail.protocol.records import Record
-from fedtrail.protocol.tasks import Phase, Purpose, Task, purpose_of
+from fedtrail.protocol.tasks import Phase, Task
 
 
 @dataclass(frozen=True)
@@ -36,27 +38,19 @@ def waits(task: Task, now: int) -> list[Wait]:
         return pending
     if not _is_usable(task, task.fresh_channel(Purpose.GLOBAL_MODELS)):
         return [Wait("a new key", [task.issuer], limit)]
-    return [
-        Wait(
-            "the clustering" if task.round.clustering else "the global model",
-            [terms.global_server],
-            limit,
-        )
-    ]
+    return [Wait(f"the {task.round_type.result_kind.label}", [terms.global_server], limit)]
 
 
 def _area_wait(task: Task, area: int, now: int) -> Wait:
     name, server = task.terms.area_name(area), task.terms.areas[area].server
     has_global_key = _is_usable(task, task.fresh_channel(Purpose.AREA_MODELS))
-    if task.round.clustering:
+    if not task.round_type.has_area_models:
+        inputs = f"{task.round_type.input_kind.label} in {name}"
         if not has_global_key:
-            return Wait(
-                f"a usable key for {name}'s inputs", [task.terms.global_server], task.deadline
-            )
-        for secret in task.channels.get((Purpose.ROTATION, 0), ()):
-            if not _is_usable(task, secret):
-                return Wait(f"a usable secret for {name}'s inputs", [secret.author], task.deadline)
-        return Wait(f"group means in {name}", task.missing(area), task.deadline)
+            return Wait(f"a usable key for {inputs}", [task.terms.global_server], task.deadline)
+        if (secret := task.shared_secret(task.round_type)) and not _is_usable(task, secret):
+            return Wait(f"a usable secret for {inputs}", [secret.author], task.deadline)
+        return Wait(inputs, task.missing(area), task.deadline)
     if 1 + area not in task.joined:
         return Wait(f"joining as {name}'s server", [server], task.settles_at(area))
     if task.list_is_closed(area, now):
@@ -75,4 +69,6 @@ def _area_wait(task: Task, area: int, now: int) -> Wait:
 def _is_usable(task: Task, channel: Record | None) -> bool:
     if channel is None:
         return False
-    return not keyring_flaw(channel, task.members, task.readers(purpose_of(channel), channel.area))
+    return not keyring_flaw(
+        channel, task.members, task.readers(channel.body_as(Channel).purpose, channel.area)
+    )

@@ -7,7 +7,6 @@ from pathlib import Path
 from fedtrail.errors import InputError
 from fedtrail.exchange.archives import pack
 from fedtrail.protocol import tensors
-from fedtrail.protocol.reader import MAX_MODEL_BYTES
 
 
 def release_digest(path: Path) -> bytes:
@@ -20,9 +19,7 @@ def release_digest(path: Path) -> bytes:
 
 def tensor_digest(path: Path) -> bytes | None:
     """The digest that a task would sign, if this is a safetensors file."""
-    if path.is_file() and path.stat().st_size <= MAX_MODEL_BYTES:
-        with path.open("rb") as file:
-            looks_right = file.read(9)[8:] == b"{"
-        with suppress(InputError):
-            return tensors.digest(tensors.parse(path.read_bytes())) if looks_right else None
+    if path.is_file():
+        with path.open("rb") as file, suppress(InputError):
+            return tensors.digest(tensors.TensorFile(file))
     return None

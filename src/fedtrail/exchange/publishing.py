@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import re
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,10 +17,13 @@ from fedtrail.exchange.progress import reported
 from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.protocol import tensors
 from fedtrail.protocol.ancestry import is_adopted, known_model
+from fedtrail.protocol.bodies import Label, Notice
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Member
 from fedtrail.protocol.reader import MAX_RELEASE_BYTES
-from fedtrail.protocol.records import Kind, Record
-from fedtrail.protocol.releases import NAME, PUBLIC, VERSION, Label, Notice, Release, encode_release
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.releases import NAME, PUBLIC, VERSION, Release
+from fedtrail.protocol.v1.details import encode_numbers, encode_release
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.actor import Actor
 from fedtrail.streams import Chunk
@@ -97,7 +99,7 @@ def recall(actor: Actor, release: Release, notice: Notice) -> None:
     if not notice.reason.strip():
         raise InputError("A recall needs a reason. Give it with --reason.")
     details = msgspec.json.encode(notice)
-    actor.send(actor.statement(Kind.RECALL, context=release.record.hash(), details=details))
+    actor.send(actor.statement(Kind.RECALL, context=release.record.struct_hash, details=details))
 
 
 def _publish(
@@ -179,7 +181,7 @@ def _share(actor: Actor, key: X25519PrivateKey, readers: Sequence[Member]) -> Re
         if member.revoked_at is not None:
             raise FedtrailError(f"{member.name} is revoked, so nothing more is shared with it.")
     ids = sorted({member.id for member in readers})
-    statement = actor.statement(Kind.SHARE, details=struct.pack(f">{len(ids)}I", *ids))
+    statement = actor.statement(Kind.SHARE, details=encode_numbers(*ids))
     return actor.share_key(statement, key, ids)
 
 

@@ -9,11 +9,12 @@ from fedtrail.exchange import archives
 from fedtrail.exchange.progress import reported
 from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.files import atomic_file, atomic_folder, require_new_file, require_vacant
+from fedtrail.protocol.bodies import Label
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import parse_address
 from fedtrail.protocol.reader import MAX_RELEASE_BYTES, NoKey, Reader
-from fedtrail.protocol.releases import Label, Release
+from fedtrail.protocol.releases import Release
 from fedtrail.streams import Chunk
 
 _JOIN_FIRST = "Only members can be readers, so begin with `fedtrail member request`. "

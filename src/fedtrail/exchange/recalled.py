@@ -6,9 +6,10 @@ from pathlib import Path
 from fedtrail.errors import FedtrailError
 from fedtrail.exchange import archives
 from fedtrail.exchange.digests import release_digest, tensor_digest
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.recalls import Recall, Recalls
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 
 _FILE_SLACK_BYTES = 1 << 20  # For a safetensors header, and the start of an envelope.
 _FOLDER_SLACK_BYTES = 33 << 20  # For a folder's list of files as well.

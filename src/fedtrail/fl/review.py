@@ -4,13 +4,15 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fedtrail.fl.decisions import Decision, decide
+from fedtrail.fl.decisions import decide
+from fedtrail.fl.rounds.inputs import Decision
 from fedtrail.protocol import tensors
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Reader, public_checks
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.verdicts import Reason, Rejected, Verdict, verdicts_of
+from fedtrail.protocol.verdicts import Reason, Rejected, Verdict
 
 _PUBLIC_REASONS = (Reason.EMPTY, Reason.OVERSIZED, Reason.WRONG_CHANNEL)
 
@@ -45,7 +47,7 @@ def is_possible(weight: float) -> bool:
 
 def public_faults(ledger: Ledger, fusion: Record) -> list[Fault]:
     """What is wrong with a server's verdicts, as far as anyone can tell without a key."""
-    inputs, verdicts = inputs_of(ledger, fusion), verdicts_of(fusion)
+    inputs, verdicts = inputs_of(ledger, fusion), fusion.verdicts
     for record, verdict in zip(inputs, verdicts, strict=True):
         if verdict.record != record.index:
             message = f"it judged record {verdict.record} in place of {_name(ledger, record)}"
@@ -64,7 +66,7 @@ def public_faults(ledger: Ledger, fusion: Record) -> list[Fault]:
 def recompute(reader: Reader, fusion: Record, base: Tensors, threads: int = 1) -> list[Fault]:
     """Redo a fusion whose public checks passed. Only `unavailable` is taken on trust."""
     ledger, task = reader.ledger, reader.ledger.tasks[fusion.task]
-    unavailable = {v.record for v in verdicts_of(fusion) if v.reason is Reason.UNAVAILABLE}
+    unavailable = {v.record for v in fusion.verdicts if v.reason is Reason.UNAVAILABLE}
 
     def open_input(record: Record) -> Tensors:
         if record.index in unavailable:
@@ -77,9 +79,7 @@ def recompute(reader: Reader, fusion: Record, base: Tensors, threads: int = 1) -
 
 
 def _differences(ledger: Ledger, fusion: Record, decision: Decision) -> Iterator[Fault]:
-    judged = list(
-        zip(inputs_of(ledger, fusion), verdicts_of(fusion), decision.verdicts, strict=True)
-    )
+    judged = list(zip(inputs_of(ledger, fusion), fusion.verdicts, decision.verdicts, strict=True))
     # One wrong verdict shifts every weight, so weights are compared only when all are right.
     if wrong := [(r, given, due) for r, given, due in judged if given.reason != due.reason]:
         yield from (_wrong_verdict(ledger, r, given, due.reason) for r, given, due in wrong)
@@ -100,7 +100,7 @@ def _differences(ledger: Ledger, fusion: Record, decision: Decision) -> Iterator
         and (digest := tensors.digest(decision.result)) != fusion.digest
     ):
         yield Fault(
-            "wrong_clustering" if fusion.kind is Kind.CLUSTERING else "wrong_fusion",
+            f"wrong_{ledger.tasks[fusion.task].rounds[fusion.round - 1].type.name}",
             f"its {fusion.kind.label} has the digest {fusion.digest.hex()[:16]}, "
             f"and its inputs give {digest.hex()[:16]}",
         )

@@ -8,7 +8,8 @@ from msgspec import structs
 
 from fedtrail.audit import Audit
 from fedtrail.executors import local_executor
-from fedtrail.fl.decisions import Decision, Open, decide
+from fedtrail.fl.decisions import decide
+from fedtrail.fl.rounds.inputs import Decision, Open
 from fedtrail.jobs import clustering, detection
 from fedtrail.jobs.trials import Trial
 from fedtrail.protocol.tasks import Round, Task

@@ -4,11 +4,12 @@ A child signs its ancestry: a task or a release descends only from records that 
 named. Any member can sign any digest, so a digest that merely matches makes nobody an ancestor.
 """
 
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import RESULTS
 from fedtrail.protocol.tasks import Task
 
-RESULTS = (Kind.GLOBAL_MODEL, Kind.CLUSTERING)
 MODELS = (Kind.FIRST_MODEL, *RESULTS, Kind.PUBLISH)
 
 

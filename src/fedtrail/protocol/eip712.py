@@ -32,11 +32,13 @@ class Domain:
     chain_id: int
     registry: bytes
     nonce: bytes
+    version: int = 1  # Of the protocol.
 
     @cached_property
     def id(self) -> bytes:
         """The domain separator, which names the deployment and starts its running hash."""
-        fields = [keccak(b"fedtrail"), keccak(b"1"), word(self.chain_id), word(self.registry)]
+        names = keccak(b"fedtrail"), keccak(b"%d" % self.version)
+        fields = [*names, word(self.chain_id), word(self.registry)]
         return keccak(b"".join([keccak(_DOMAIN_TYPE), *fields, self.nonce]))
 
     def sign(self, struct_hash: bytes, key: coincurve.PrivateKey) -> bytes:

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from fedtrail.errors import FedtrailError
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.records import Statement
+from fedtrail.protocol.v1.wire import place_of
 from fedtrail.streams import Chunk, rechunk
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
@@ -34,8 +35,7 @@ class SealError(FedtrailError):
 
 def binding(domain: Domain, statement: Statement) -> bytes:
     """Ties sealed bytes to their statement, so that nobody can submit another's as their own."""
-    place = (statement.kind, statement.author, statement.task, statement.round, statement.area)
-    return b"fedtrail seal 1" + domain.id + struct.pack(">BIIIH", *place)
+    return b"fedtrail seal 1" + domain.id + struct.pack(">BIIIH", *place_of(statement))
 
 
 def seal(content: Iterable[Chunk], public_key: bytes, bound_to: bytes) -> Iterator[bytes]:

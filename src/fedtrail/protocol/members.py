@@ -1,18 +1,17 @@
-"""Who is a member, with which key, at each point of the record. Mirrors KeyRegistry.sol."""
+"""Who is a member, with which key, at each point of the record."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntFlag
 
 from fedtrail.errors import InputError
-from fedtrail.protocol.eip712 import Domain, address_text
-from fedtrail.protocol.keys import CERTIFIED_BYTES, PublicKeys
+from fedtrail.protocol.bodies import Admission
+from fedtrail.protocol.eip712 import Domain
+from fedtrail.protocol.keys import PublicKeys
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.names import appearance, spelled
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.violations import ROLE_NAMES, require
-
-MAX_NAME_BYTES = 64
-MAX_NODES = 8
 
 
 class Role(IntFlag):
@@ -93,56 +92,28 @@ class Members:
             raise InputError(f"There is no member {text!r}. `fedtrail member list` shows them.")
         return next(iter(matches.values()))
 
+    def add(self, name: bytes, roles: Role, keys: PublicKeys, index: int) -> None:
+        """Enter the member that the record at `index` admits."""
+        number, text = len(self.by_id) + 1, name.decode(errors="backslashreplace")
+        member = Member(number, text, roles, [(index, keys)])
+        self.by_id[number] = self.by_address[keys.address] = self.by_name[name] = member
+        # The contract takes any name that differs by a byte, so look-alikes are shown spelled out.
+        first, first_text = self.by_appearance.setdefault(appearance(text), (member, text))
+        if first is not member:
+            first.name, member.name = spelled(first_text), spelled(text)
+
     def signer_of(self, record: Record) -> bytes:
         """The address that must have signed this record."""
         if not self.by_id and record.kind is Kind.ADMIT and record.author == self.operator:
-            return record.details[:20]  # The founder admits itself; the checkpoint pins who.
-        return self._active(record.author).key.address
+            # The founder admits itself; the checkpoint pins who that is.
+            return record.body_as(Admission).certified[:20]
+        return self.active(record.author).key.address
 
-    def admit(self, record: Record) -> None:
-        self._require_operator(record)
-        name = record.details[CERTIFIED_BYTES + 1 :]
-        require(1 <= len(name) <= MAX_NAME_BYTES, "malformed")
-        keys = self._unused_keys(record)
-        require(name not in self.by_name, "name_taken")
-        roles = Role(record.details[CERTIFIED_BYTES] & sum(Role))
-        number = len(self.by_id) + 1
-        member = Member(
-            number, name.decode(errors="backslashreplace"), roles, [(record.index, keys)]
-        )
-        self.by_id[number] = self.by_address[keys.address] = self.by_name[name] = member
-        # The contract takes any name that differs by a byte, so look-alikes are shown spelled out.
-        first, first_name = self.by_appearance.setdefault(
-            appearance(member.name), (member, member.name)
-        )
-        if first is not member:
-            first.name, member.name = spelled(first_name), spelled(member.name)
-
-    def revoke(self, record: Record) -> None:
-        member = self._subject(record)
-        require(member.id != self.operator, "operator_stays")
-        member.revoked_at = record.index
-        self._key_changed(record, member)
-
-    def rotate(self, record: Record) -> None:
-        require(len(record.details) == CERTIFIED_BYTES, "malformed")
-        keys, member = self._unused_keys(record), self.by_id[record.author]
-        member.keys.append((record.index, keys))
-        self.by_address[keys.address] = member
-        self._key_changed(record, member)
-
-    def hand_over(self, record: Record) -> None:
-        member = self._subject(record)
-        self.require_epoch(record)
-        self.operator = member.id
-        self.epoch += 1
-
-    def announce(self, record: Record) -> None:
-        member = self.by_id[record.author]
-        count = int.from_bytes(record.context)
-        require(count == member.announcements, "already_submitted", member.id)
-        member.announcements += 1
-        member.nodes = tuple(record.details.decode(errors="replace").split()[:MAX_NODES])
+    def active(self, member: int) -> Member:
+        """The member with this id. Raises a violation if there is none, or it is revoked."""
+        require(member in self.by_id, "not_member", member)
+        require(not self.is_revoked(member), "revoked", member)
+        return self.by_id[member]
 
     def require_epoch(self, record: Record) -> None:
         epoch = int.from_bytes(record.context)
@@ -151,42 +122,9 @@ class Members:
     def require_role(self, record: Record, role: Role) -> None:
         require(role in self.by_id[record.author].roles, "lacks_role", record.author, int(role))
 
-    def _key_changed(self, record: Record, member: Member) -> None:
-        self.key_changes.append((record.index, member.id))
-        self.epoch += 1
-
-    def _active(self, member: int) -> Member:
-        require(member in self.by_id, "not_member", member)
-        require(not self.is_revoked(member), "revoked", member)
-        return self.by_id[member]
-
-    def _require_operator(self, record: Record) -> None:
-        require(record.author == self.operator, "wrong_author", record.author, self.operator)
-
-    def _subject(self, record: Record) -> Member:
-        self._require_operator(record)
-        require(len(record.details) == 4, "malformed")
-        return self._active(int.from_bytes(record.details))
-
-    def _unused_keys(self, record: Record) -> PublicKeys:
-        keys = PublicKeys.verified(self.domain, record.details)
-        require(keys.address not in self.by_address, "key_taken", address_text(keys.address))
-        return keys
-
 
 def parse_address(text: str) -> bytes | None:
     """The address that `text` spells, if it is one."""
     digits = text.strip().lower().removeprefix("0x")
     is_address = len(digits) == 40 and all(digit in "0123456789abcdef" for digit in digits)
     return bytes.fromhex(digits) if is_address else None
-
-
-def admission(certified: bytes, roles: Role, name: str) -> bytes:
-    """The details of the statement that admits a member."""
-    encoded = name.encode(errors="replace")
-    if not 1 <= len(encoded) <= MAX_NAME_BYTES or name.isdecimal() or parse_address(name):
-        raise InputError(
-            f"{name[:70]!r} cannot be a member's name. "
-            f"Choose one of 1 to {MAX_NAME_BYTES} bytes that is not a number or an address."
-        )
-    return certified + bytes([roles]) + encoded

@@ -7,19 +7,19 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.protocol import envelopes, tensors
+from fedtrail.protocol.bodies import Channel, Keyring, Share
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Members
-from fedtrail.protocol.records import Kind, Record
-from fedtrail.protocol.releases import Release, shared_with
-from fedtrail.protocol.tasks import public_key_of, purpose_of
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.releases import Release
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.streams import Chunk
 
 MAX_MODEL_BYTES = 16 << 30
-MAX_MEANS_BYTES = 64 << 20
 MAX_RELEASE_BYTES = 1 << 40
 _SLACK_BYTES = 64 << 10  # Two files of the same tensors differ only in their headers.
 _MOST_NAMES = 5
@@ -75,7 +75,7 @@ class Reader:
             wrap, bound_to = self.wraps(channel)[member], self._binding(channel)
             try:
                 self._unwrapped[channel.index] = envelopes.unwrap_key(
-                    wrap, key.decryption, public_key_of(channel), bound_to
+                    wrap, key.decryption, channel.body_as(Keyring).public_key, bound_to
                 )
             except SealError as error:
                 raise BadKeyring(self.ledger, channel, f"for member {member}, {error}") from None
@@ -126,7 +126,7 @@ class Reader:
                 return member.id, key
         what = "a release"
         if channel.kind is Kind.CHANNEL:
-            what = f"task {channel.task}'s {purpose_of(channel).label}"
+            what = f"task {channel.task}'s {channel.body_as(Channel).purpose.label}"
         names = [self.ledger.members.name(member) for member in dict.fromkeys(readers)]
         raise NoKey(
             f"This key cannot open {what}. That takes the key, as of record {channel.index}, of "
@@ -140,12 +140,10 @@ class Reader:
 def public_checks(ledger: Ledger, record: Record) -> Record:
     """The channel of a task record's content, after the checks that need no key."""
     task = ledger.tasks[record.task]
-    if record.kind in (Kind.GROUP_MEANS, Kind.CLUSTERING):
-        limit = MAX_MEANS_BYTES
-    elif record.kind is Kind.FIRST_MODEL or task.first_model is None:
-        limit = MAX_MODEL_BYTES
-    else:
-        limit = min(task.first_model.size, MAX_MODEL_BYTES) + _SLACK_BYTES
+    limit = MAX_MODEL_BYTES
+    if record.round and task.first_model:
+        as_the_base = min(task.first_model.size, MAX_MODEL_BYTES) + _SLACK_BYTES
+        limit = task.rounds[record.round - 1].type.max_bytes or as_the_base
     if not record.cid:
         raise Rejected(Reason.EMPTY, record)
     if record.size > limit:
@@ -162,7 +160,7 @@ def key_flaw(ledger: Ledger, channel: Record) -> str | None:
 
 def keyring_flaw(channel: Record, members: Members, named: Sequence[int]) -> str | None:
     """`key_flaw`, given the readers that the terms or the share name."""
-    if not envelopes.can_seal_to(public_key_of(channel)):
+    if not envelopes.can_seal_to(channel.body_as(Keyring).public_key):
         return "it has low order, so nothing can be sealed to it"
     readers = members.encryption_keys(named, channel.index)
     if channel.size != envelopes.keyring_size(len(readers)):
@@ -175,11 +173,13 @@ def shares_of(ledger: Ledger, release: Release) -> list[Record]:
     first = ledger.records.get(release.record.channel)
     if first is None or first.kind is not Kind.SHARE or first.index > release.record.index:
         return []
-    return ledger.releases.shares.get((release.record.author, public_key_of(first)), [])
+    return ledger.releases.shares.get(
+        (release.record.author, first.body_as(Keyring).public_key), []
+    )
 
 
 def readers_of(ledger: Ledger, channel: Record) -> Sequence[int]:
     """The members that a channel or a share is for."""
     if channel.kind is Kind.SHARE:
-        return shared_with(channel)
-    return ledger.tasks[channel.task].readers(purpose_of(channel), channel.area)
+        return channel.body_as(Share).readers
+    return ledger.tasks[channel.task].readers(channel.body_as(Channel).purpose, channel.area)

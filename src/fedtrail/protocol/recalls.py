@@ -10,9 +10,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from fedtrail.protocol.ancestry import MODELS, copied_model, owner_of, parents_of, unnamed_start
+from fedtrail.protocol.bodies import Notice
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Kind, Record
-from fedtrail.protocol.releases import Notice, Release
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.releases import Release
 
 _EVERYONE = 0  # No member has this id.
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from fedtrail.protocol.bodies import Channel, Review
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Members
-from fedtrail.protocol.records import Kind, Record
-from fedtrail.protocol.terms import SCORE_UNIT, Terms, decode_score
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import CHANNELS, FUSION, RoundType
+from fedtrail.protocol.terms import SCORE_UNIT, Terms
 
 
 class Phase(IntEnum):
@@ -25,29 +28,6 @@ class Phase(IntEnum):
         return self.name.lower()
 
 
-class Purpose(IntEnum):
-    """What a channel carries."""
-
-    UPDATES = 0
-    AREA_MODELS = 1
-    GLOBAL_MODELS = 2
-    ROTATION = 3  # Carries nothing: its private key is the participants' secret.
-
-    @property
-    def label(self) -> str:
-        return self.name.lower().replace("_", " ")
-
-
-PURPOSES = {
-    Kind.UPDATE: Purpose.UPDATES,
-    Kind.AREA_MODEL: Purpose.AREA_MODELS,
-    Kind.GROUP_MEANS: Purpose.AREA_MODELS,
-    Kind.FIRST_MODEL: Purpose.GLOBAL_MODELS,
-    Kind.GLOBAL_MODEL: Purpose.GLOBAL_MODELS,
-    Kind.CLUSTERING: Purpose.GLOBAL_MODELS,
-}
-
-
 @dataclass
 class Round:
     """One round's records."""
@@ -55,7 +35,7 @@ class Round:
     number: int
     opened_by: Record
     base: Record
-    clustering: bool
+    type: RoundType
     inputs: list[dict[int, Record]]  # For each area, by participant, in order of arrival.
     area_models: dict[int, Record] = field(default_factory=dict)
     result: Record | None = None  # The global model or the clustering.
@@ -67,8 +47,9 @@ class Round:
 
     @property
     def score(self) -> float | None:
-        if self.closed_by and self.signed_off and self.closed_by.details:
-            return decode_score(self.closed_by.details) / SCORE_UNIT
+        review = self.closed_by and self.closed_by.body
+        if isinstance(review, Review) and review.score is not None:
+            return review.score / SCORE_UNIT
         return None
 
     @property
@@ -104,8 +85,7 @@ class Task:
     seats: dict[int, int] = field(default_factory=dict)  # participant: area
     channels: dict[tuple[Purpose, int], list[Record]] = field(default_factory=dict)
     first_model: Record | None = None
-    model: Record | None = None  # The last global model that was signed off.
-    medoids: Record | None = None
+    results: dict[RoundType, Record] = field(default_factory=dict)  # The last signed off, of each.
     reached: bool = False
     rounds: list[Round] = field(default_factory=list)
     last_index: int = 0
@@ -128,12 +108,23 @@ class Task:
         return self.rounds[-1]
 
     @property
-    def base_digest(self) -> bytes:
-        return (self.model or self.opening).digest
+    def round_type(self) -> RoundType:
+        """The current round's type, or that of the first one."""
+        return self.round.type if self.rounds else self.terms.round_types[0]
 
     @property
-    def clustering_round(self) -> bool:
-        return bool(self.rounds) and self.round.clustering
+    def model(self) -> Record | None:
+        """The last global model that was signed off."""
+        return self.results.get(FUSION)
+
+    @property
+    def result(self) -> Record | None:
+        """The last result that was signed off, of whichever type."""
+        return next(reversed(self.results.values()), None)
+
+    @property
+    def base_digest(self) -> bytes:
+        return (self.model or self.opening).digest
 
     def inputs_of(self, round_: Round, area: int | None) -> list[Record]:
         """An area server's inputs, or the global server's, in the order of the terms."""
@@ -143,7 +134,7 @@ class Task:
                 # A chain whose clock steps back can take an update after its area's model.
                 listed = [record for record in listed if record.index < model.index]
             return sorted(listed, key=lambda record: self.terms.positions[record.author][-1])
-        if round_.clustering:
+        if not round_.type.has_area_models:
             return [r for a in range(len(round_.inputs)) for r in self.inputs_of(round_, a)]
         return [round_.area_models[area] for area in sorted(round_.area_models)]
 
@@ -170,11 +161,11 @@ class Task:
         """When the global server has, or stops waiting for, what this area owes it."""
         if area in self.round.area_models:
             return self.round.area_models[area].time
-        wait = 0 if self.round.clustering else self.terms.deadlines.area_model
+        wait = self.terms.deadlines.area_model if self.round_type.has_area_models else 0
         return self.list_closes_at(area) + wait
 
     def is_settled(self, area: int, now: float) -> bool:
-        if self.round.clustering:
+        if not self.round_type.has_area_models:
             return self.list_is_closed(area, now)
         return area in self.round.area_models or now > self.settles_at(area)
 
@@ -200,32 +191,29 @@ class Task:
 
     def fresh_channel(self, purpose: Purpose, area: int = 0) -> Record | None:
         """The channel to seal to now: the newest, unless a reader's key has changed since."""
-        history = self.channels.get((purpose, area))
+        history = self._history(purpose, area)
         return history[-1] if history and not self._stale(history[-1], None) else None
 
     def channel_of(self, content: Record) -> Record | None:
         """The channel that `content` names, if it was the right one and fresh for its round."""
-        purpose = PURPOSES[content.kind]
-        history = self.channels.get((purpose, content.area if content.kind is Kind.UPDATE else 0))
         opened = self.rounds[content.round - 1].opened_by if content.round else self.opening
-        for channel in history or ():
+        for channel in self._history(CHANNELS[content.kind], content.area):
             if channel.index == content.channel < content.index:
                 return None if self._stale(channel, opened.index) else channel
         return None
 
+    def shared_secret(self, round_type: RoundType) -> Record | None:
+        """The channel whose private key is the participants' secret, once one of them opens it."""
+        purpose = round_type.shared_secret
+        return None if purpose is None else next(iter(self._history(purpose, 0)), None)
+
+    def _history(self, purpose: Purpose, area: int) -> list[Record]:
+        """Only updates have a channel for each area."""
+        return self.channels.get((purpose, area if purpose is Purpose.UPDATES else 0), [])
+
     def _stale(self, channel: Record, at: int | None) -> bool:
         return any(
-            member in self.readers(purpose_of(channel), channel.area)
+            member in self.readers(channel.body_as(Channel).purpose, channel.area)
             for index, member in self.members.key_changes
             if channel.index < index and (at is None or index < at)
         )
-
-
-def purpose_of(channel: Record) -> Purpose:
-    """A channel's details are size, purpose and public key."""
-    return Purpose(int.from_bytes(channel.details[8:12]))
-
-
-def public_key_of(channel: Record) -> bytes:
-    """The X25519 key of a task's channel or of a release's share."""
-    return channel.details[12:44]

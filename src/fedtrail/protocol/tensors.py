@@ -1,12 +1,13 @@
 """Named tensors: their digest, and their bytes in the safetensors format."""
 
 import hashlib
+import io
 import json
 import math
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, BinaryIO, cast
 
 import msgspec
 import numpy as np
@@ -17,6 +18,8 @@ from fedtrail.errors import InputError
 from fedtrail.streams import Chunk
 
 Tensors = Mapping[str, NDArray[Any]]
+"""A tensor source: a dict, or a mapping such as `TensorFile` that reads each tensor when asked."""
+Layout = dict[str, tuple[np.dtype[Any], tuple[int, ...]]]
 
 _FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _INTEGERS = {"I64": "int64", "I32": "int32", "I16": "int16", "I8": "int8", "U8": "uint8"}
@@ -52,6 +55,48 @@ def is_float(tensor: NDArray[Any]) -> bool:
     return _name_of(tensor.dtype) in _FLOATS
 
 
+class TensorFile(Tensors):
+    """An open safetensors file as a tensor source, which holds no tensor in memory."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._start, self._entries = _header(self._read, file.seek(0, io.SEEK_END))
+        self.layout: Layout = {n: (dtype_of(e.dtype), e.shape) for n, e in self._entries.items()}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        begin, end = (self._start + offset for offset in self._entries[name].data_offsets)
+        return _tensor(self._entries[name], self._read(begin, end))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._entries))
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def _read(self, begin: int, end: int) -> bytes:
+        self._file.seek(begin)
+        return self._file.read(end - begin)
+
+
+def layout_of(tensors: Tensors) -> Layout:
+    """Each tensor's dtype and shape. A `TensorFile` gives them without reading any values."""
+    if isinstance(tensors, TensorFile):
+        return tensors.layout
+    return {name: (tensor.dtype, tensor.shape) for name, tensor in tensors.items()}
+
+
+def first_difference(first: Tensors, second: Tensors) -> tuple[str, str, str] | None:
+    """The first tensor whose layout differs between two models, and what it is in each."""
+    layouts = layout_of(first), layout_of(second)
+    for name in sorted(first.keys() | second.keys()):
+        one, other = (
+            f"{m[name][0]} {list(m[name][1])}" if name in m else "absent" for m in layouts
+        )
+        if one != other:
+            return name, one, other
+    return None
+
+
 def digest(tensors: Tensors) -> bytes:
     """SHA-256 of the names, dtypes, shapes and values, whatever file they came in."""
     hasher = hashlib.sha256(b"fedtrail tensors 1")
@@ -68,13 +113,13 @@ def pieces(tensors: Tensors) -> Iterator[Chunk]:
     """The tensors as a safetensors file, piece by piece, with no copy of their values."""
     if _METADATA in tensors:
         raise InputError(f"safetensors keeps the name {_METADATA} for itself. Rename the tensor.")
-    header, end = {}, 0
+    header, end, layout = {}, 0, layout_of(tensors)
     # Widest first, so that every tensor is aligned.
-    names = sorted(tensors, key=lambda name: (-tensors[name].itemsize, name))
+    names = sorted(tensors, key=lambda name: (-layout[name][0].itemsize, name))
     for name in names:
-        tensor, start = tensors[name], end
-        end += tensor.nbytes
-        header[name] = _Entry(_name_of(tensor.dtype), tensor.shape, (start, end))
+        (dtype, shape), start = layout[name], end
+        end += math.prod(shape) * dtype.itemsize
+        header[name] = _Entry(_name_of(dtype), shape, (start, end))
     encoded = msgspec.json.encode(header)
     encoded += b" " * (-len(encoded) % 8)
     yield len(encoded).to_bytes(8, "little") + encoded
@@ -93,15 +138,21 @@ def parse(content: Chunk) -> Tensors:
     its versions, while a verdict of `unreadable` must not.
     """
     view = memoryview(content)
-    length = int.from_bytes(view[:8], "little")
+    start, entries = _header(lambda begin, end: view[begin:end], len(view))
+    return {n: _tensor(e, view[start:][slice(*e.data_offsets)]) for n, e in entries.items()}
+
+
+def _header(read: Callable[[int, int], Chunk], size: int) -> tuple[int, Mapping[str, _Entry]]:
+    """Where the values of a file of `size` bytes begin, and its entries once they are checked."""
+    start = 8 + int.from_bytes(read(0, 8), "little")
     try:
-        if length > min(len(view) - 8, _MAX_HEADER_BYTES):
+        if start > min(size, 8 + _MAX_HEADER_BYTES):
             raise ValueError("its header is cut short or too long")
-        entries, data = _entries(bytes(view[8 : 8 + length])), view[8 + length :]
+        entries = _entries(bytes(read(8, start)))
         spans = sorted(entry.data_offsets for entry in entries.values())
-        if [0, *(end for _, end in spans)] != [*(begin for begin, _ in spans), len(data)]:
+        if [0, *(end for _, end in spans)] != [*(begin for begin, _ in spans), size - start]:
             raise ValueError("its tensors do not fill it exactly")
-        return {name: _tensor(entry, data) for name, entry in entries.items()}
+        return start, entries
     except (KeyError, ValueError, msgspec.ValidationError) as error:
         raise InputError(f"not a safetensors file of supported dtypes ({error})") from None
 
@@ -114,7 +165,13 @@ def _entries(encoded: bytes) -> Mapping[str, _Entry]:
         encoded, object_pairs_hook=_unique, parse_int=lambda n: -0.0 if n == "-0" else int(n)
     )
     msgspec.convert(header.pop(_METADATA, None), dict[str, str] | None)
-    return msgspec.convert(header, dict[str, _Entry])
+    entries = msgspec.convert(header, dict[str, _Entry])
+    for entry in entries.values():
+        (begin, end), dtype = entry.data_offsets, dtype_of(entry.dtype)
+        # This takes no memory, but refuses a shape that NumPy cannot hold.
+        if end - begin != np.broadcast_to(np.zeros((), dtype), entry.shape).nbytes:
+            raise ValueError("a tensor's shape does not fit its bytes")
+    return entries
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -123,11 +180,8 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return unique
 
 
-def _tensor(entry: _Entry, data: memoryview) -> NDArray[Any]:
-    (begin, end), dtype = entry.data_offsets, dtype_of(entry.dtype)
-    if end - begin != math.prod(entry.shape) * dtype.itemsize:
-        raise ValueError("a tensor's shape does not fit its bytes")
-    return np.frombuffer(data[begin:end], dtype).reshape(entry.shape)
+def _tensor(entry: _Entry, values: Chunk) -> NDArray[Any]:
+    return np.frombuffer(values, dtype_of(entry.dtype)).reshape(entry.shape)
 
 
 def _values(tensor: NDArray[Any]) -> memoryview:

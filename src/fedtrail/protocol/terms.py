@@ -1,7 +1,6 @@
-"""A task's terms, frozen when it opens. The binary part is what Terms.sol reads."""
+"""A task's terms, frozen when it opens."""
 
 import math
-import struct
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -12,17 +11,16 @@ from msgspec import Meta
 
 from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
-from fedtrail.protocol.violations import require
+from fedtrail.protocol.round_types import CLUSTERING, FUSION, RoundType
 
 MAX_AREAS = 256
 MAX_PARTICIPANTS = 4000  # Their seats must fit in the transaction that opens the task.
 MAX_K = 1000
 PRIVATE_GROUP = 5  # Smaller groups need each participant's explicit consent.
 SCORE_UNIT = 10**9
-RULES = {"screening": 1, "fusion": 1, "medoids": 1}
+RULES = {"screening": 1, "fusion": 1, "medoids": 1}  # The default rules, and their versions.
 TARGET = 0  # The target is always the first area.
 
-_FIXED = struct.Struct(">16sIB5IH")
 _Fraction = Annotated[float, Meta(ge=0, le=1)]
 _Name = Annotated[str, Meta(max_length=200)]
 
@@ -84,6 +82,11 @@ class Terms:
     deadlines: Deadlines = Deadlines()
     policy: Policy = field(default_factory=Policy)
 
+    @property
+    def round_types(self) -> tuple[RoundType, ...]:
+        """The type of the `rounds` that train, then that of any one round which follows them."""
+        return (FUSION, CLUSTERING) if self.clustering else (FUSION,)
+
     @cached_property
     def participants(self) -> tuple[int, ...]:
         return tuple(member for area in self.areas for member in area.participants)
@@ -114,43 +117,10 @@ class Terms:
     def area_quorum(self, area: int) -> int:
         return quorum(self.policy.area_quorum, len(self.areas[area].participants))
 
-    def encode(self) -> bytes:
-        """The details of the statement that opens the task. Refuses terms that make no sense."""
+    def require_usable(self) -> None:
+        """Raise InputError if the terms have a `flaw`."""
         if flaw := self.flaw():
             raise InputError(f"The task's terms are not usable: {flaw}.")
-        fixed = _FIXED.pack(
-            encode_score(self.theta or 0),
-            self.rounds,
-            self.clustering | (self.theta is not None) << 1,
-            *astuple(self.deadlines),
-            len(self.areas),
-        )
-        numbers = [*(len(area.participants) for area in self.areas), *self.roster]
-        return fixed + struct.pack(f">{len(numbers)}I", *numbers) + msgspec.json.encode(self.policy)
-
-    @staticmethod
-    def decode(details: bytes) -> tuple["Terms", str | None]:
-        """The terms, and their flaw if they have one that the contract could not see."""
-        require(len(details) >= _FIXED.size, "malformed")
-        theta, rounds, flags, *deadlines, count = _FIXED.unpack_from(details)
-        require(1 <= count <= MAX_AREAS and 1 <= rounds < 2**32 - 1, "malformed")
-        sizes = _numbers(details, _FIXED.size, count)
-        require(all(sizes), "malformed")
-        starts = list(accumulate(sizes, initial=1 + count))
-        roster = _numbers(details, _FIXED.size + 4 * count, starts[-1])
-        policy, flaw = _read_policy(details[_FIXED.size + 4 * (count + starts[-1]) :])
-        terms = Terms(
-            global_server=roster[0],
-            areas=tuple(
-                Area(roster[1 + a], roster[starts[a] : starts[a + 1]]) for a in range(count)
-            ),
-            rounds=rounds,
-            theta=decode_score(theta) if flags & 2 else None,
-            clustering=bool(flags & 1),
-            deadlines=Deadlines(*deadlines),
-            policy=policy,
-        )
-        return terms, flaw or terms.flaw()
 
     def flaw(self) -> str | None:
         """Why nobody should join under these terms, if there is a reason."""
@@ -169,7 +139,7 @@ class Terms:
         if isinstance(self.policy.bound, float) and not math.isfinite(self.policy.bound):
             return "bound must be a finite number"  # JSON would spell it null, which is no bound.
         try:
-            return _read_policy(msgspec.json.encode(self.policy))[1]
+            return read_policy(msgspec.json.encode(self.policy))[1]
         except (TypeError, UnicodeEncodeError) as error:
             return f"they must be plain JSON values ({error})"
 
@@ -184,20 +154,8 @@ def score_units(score: float) -> int | None:
     return round(score * SCORE_UNIT) if abs(score) < 1e28 else None
 
 
-def encode_score(units: int) -> bytes:
-    return units.to_bytes(16, signed=True)
-
-
-def decode_score(data: bytes) -> int:
-    return int.from_bytes(data, signed=True)
-
-
-def _numbers(data: bytes, offset: int, count: int) -> tuple[int, ...]:
-    require(len(data) >= offset + 4 * count, "malformed")
-    return struct.unpack_from(f">{count}I", data, offset)
-
-
-def _read_policy(data: bytes) -> tuple[Policy, str | None]:
+def read_policy(data: bytes) -> tuple[Policy, str | None]:
+    """The policy in its JSON, and why it cannot be used if it cannot."""
     try:
         if (version := parse_json(data, _Versioned).format) > 1:
             return Policy(rules={"terms": version}), None  # Unknown here, which is not wrong.

@@ -1,14 +1,13 @@
 """What a server records about each of its inputs."""
 
-import struct
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from fedtrail.errors import FedtrailError
-from fedtrail.protocol.records import CONTENT, Statement
 
-VERDICT = struct.Struct(">IBd")
+if TYPE_CHECKING:
+    from fedtrail.protocol.records import Statement
 
 
 class Reason(IntEnum):
@@ -44,7 +43,7 @@ class Reason(IntEnum):
 class Rejected(FedtrailError):
     """Content cannot be used, for a reason that goes on the record."""
 
-    def __init__(self, reason: Reason, record: Statement) -> None:
+    def __init__(self, reason: Reason, record: "Statement") -> None:
         self.reason = reason
         super().__init__(
             f"the {record.kind.label} by member {record.author} cannot be used ({reason.label})"
@@ -58,14 +57,3 @@ class Verdict:
     record: int
     reason: Reason
     weight: float = 0.0
-
-
-def encode_verdicts(verdicts: Iterable[Verdict]) -> bytes:
-    """The details of a fusion, after its size and channel."""
-    return b"".join(VERDICT.pack(v.record, v.reason, v.weight) for v in verdicts)
-
-
-def verdicts_of(fusion: Statement) -> list[Verdict]:
-    """The verdicts in an area model's, a global model's or a clustering's statement."""
-    rows = VERDICT.iter_unpack(fusion.details[CONTENT.size :])
-    return [Verdict(record, Reason(code), weight) for record, code, weight in rows]

@@ -22,7 +22,9 @@ from fedtrail.audit.verifier.findings import Audit, Finding
 from fedtrail.audit.verifier.scope import subject_of
 from fedtrail.files import write_file
 from fedtrail.protocol.eip712 import address_text
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import RESULTS
 from fedtrail.protocol.tasks import Task
 from fedtrail.report.charts import line_chart, stacked_bars
 from fedtrail.report.grid import Marks, task_graph
@@ -90,7 +92,7 @@ def _step_of(audit: Audit, finding: Finding) -> int | None:
 
 
 def _task(task: Task, marks: Marks) -> dict[str, object]:
-    rounds = [round_ for round_ in task.rounds if not round_.clustering]
+    rounds = [round_ for round_ in task.rounds if round_.type.trains]
     numbers, charts = [round_.number for round_ in rounds], []
     scores = [math.nan if round_.score is None else round_.score for round_ in rounds]
     if known := [score for score in scores if not math.isnan(score)]:
@@ -181,7 +183,7 @@ def _printable(value: object) -> object:
 
 def _outcome(audit: Audit, step: Step) -> str | None:
     record = step.record
-    if record.kind not in (Kind.GLOBAL_MODEL, Kind.CLUSTERING):
+    if record.kind not in RESULTS:
         return None
     round_ = audit.ledger.tasks[record.task].rounds[record.round - 1]
     score = "" if round_.score is None else f", with a score of {round_.score:.4g}"

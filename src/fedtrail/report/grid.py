@@ -12,7 +12,9 @@ from markupsafe import Markup
 
 from fedtrail.audit.tracing.lineage import Contribution
 from fedtrail.audit.tracing.steps import Step, Steps
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import INPUTS
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.verdicts import Reason
 from fedtrail.report.charts import COLOURS
@@ -55,7 +57,7 @@ class _Layout:
     def place(self, record: Record) -> tuple[float, float]:
         if record.kind is Kind.FIRST_MODEL:
             return self.x(1, -self.margin / 2), _TRUNK
-        if record.kind in (Kind.UPDATE, Kind.GROUP_MEANS):
+        if record.kind in INPUTS:
             within, y = 0.16, self.ys[record.area, record.author]
         elif record.kind is Kind.AREA_MODEL:
             within, y = 0.48, self.ys[record.area, None]
@@ -77,7 +79,7 @@ def task_graph(task: Task, marks: Marks) -> Markup:
     heaviest = max((marks.weights.get(s.record.index, 0) for s in inputs), default=0) or 1.0
     totals = [marks.members.get(member) for member in task.terms.participants]
     largest = max((total.share for total in totals if total), default=0) or 1.0
-    last = layout.place(task.medoids or task.model or records[0])[0]
+    last = layout.place(task.result or records[0])[0]
     return render(
         "graph.html",
         dense=layout.row < 20,
@@ -121,7 +123,7 @@ def _column(layout: _Layout, round_: Round, marks: Marks) -> dict[str, object]:
     records = [*round_.fusions, *filter(None, [round_.closed_by])]
     broken = any(record.index in marks.flagged for record in records)
     if layout.spread:
-        title = "clustering" if round_.clustering else f"round {number}"
+        title = f"round {number}" if round_.type.trains else round_.type.name
         score = "" if round_.score is None else f"score {round_.score:.3g}"
         caption = score if round_.signed_off else round_.outcome.replace("_", " ")
     else:
@@ -178,7 +180,7 @@ def _node(layout: _Layout, step: Step, marks: Marks, heaviest: float) -> dict[st
     roomy = layout.spread and layout.row >= 20
     if record.kind is Kind.AREA_MODEL:
         shape, radius = "area", 6.5 if roomy else 5.0
-    elif record.kind in (Kind.UPDATE, Kind.GROUP_MEANS):
+    elif record.kind in INPUTS:
         fill = math.sqrt(min(1, marks.weights.get(record.index, heaviest / 2) / heaviest))
         shape, radius = "input", round(2.2 + fill * (3.6 if roomy else 2.8), 1)
     else:

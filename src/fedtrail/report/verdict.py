@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from markupsafe import Markup
 
 from fedtrail.audit.verifier.findings import Audit, Finding
+from fedtrail.protocol.round_types import ROUND_TYPES
 from fedtrail.protocol.tasks import Task
 from fedtrail.report.page import counted, render
 
@@ -86,6 +87,6 @@ def _summary(audit: Audit, doubts: Sequence[Finding]) -> str:
             "Somebody broke a rule, but the audit cannot say who" if doubts else "Not all is proven"
         )
         return f"{start}: {gaps}."
-    redone = [kind[:-1] for kind in ("fusions", "clusterings") if audit.recomputed[kind]]
+    redone = [kind.name for kind in ROUND_TYPES if audit.recomputed[f"{kind.name}s"]]
     proof = f"Every {' and '.join(redone)} was recomputed, bit for bit. " if redone else ""
     return f"{proof}All signatures hold, and the history matches the checkpoint."

@@ -14,14 +14,17 @@ from fedtrail.chain.client import Chain
 from fedtrail.errors import FedtrailError
 from fedtrail.ipfs.kubo import PATIENCE, Kubo
 from fedtrail.protocol import envelopes, tensors
+from fedtrail.protocol.bodies import Keyring
 from fedtrail.protocol.eip712 import address_text, word
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Member
 from fedtrail.protocol.reader import BadKeyring, Reader, key_flaw
-from fedtrail.protocol.records import CONTENT, Kind, Record, Statement
-from fedtrail.protocol.tasks import Purpose, Task, public_key_of
+from fedtrail.protocol.records import Record, Statement
+from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.v1.details import CONTENT
 from fedtrail.protocol.violations import Violation
 from fedtrail.streams import Chunk
 
@@ -117,10 +120,10 @@ class Actor:
 
     def seal(self, statement: Statement, content: Iterable[Chunk], channel: Record) -> Statement:
         """Store content so that only the channel's readers can open it."""
-        if not envelopes.can_seal_to(public_key_of(channel)):
+        if not envelopes.can_seal_to(channel.body_as(Keyring).public_key):
             raise BadKeyring(self.ledger, channel, key_flaw(self.ledger, channel))
         bound_to = envelopes.binding(self.ledger.domain, statement)
-        envelope = envelopes.seal(content, public_key_of(channel), bound_to)
+        envelope = envelopes.seal(content, channel.body_as(Keyring).public_key, bound_to)
         return self.store(statement, envelope, channel.index)
 
     def seal_tensors(self, statement: Statement, content: Tensors, channel: Record) -> Statement:
@@ -168,7 +171,9 @@ class Actor:
         return channel
 
     def base(self, task: Task) -> Tensors:
-        """The current round's base model, read once."""
+        """The current round's base model, read once. A round that does not train needs none."""
+        if not task.round.type.trains:
+            return {}
         record = task.round.base
         if self._base is None or self._base[0] != record.digest:
             self._base = None  # Free the old one first.

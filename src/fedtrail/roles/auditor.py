@@ -9,9 +9,11 @@ from fedtrail.fl.review import public_reason
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.ipfs.pinning import Pinner
+from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import MAX_RELEASE_BYTES
-from fedtrail.protocol.records import Checkpoint, Kind, Record
-from fedtrail.protocol.tasks import PURPOSES
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import CHANNELS
 from fedtrail.protocol.verdicts import Reason
 
 _MAX_KEYRING_BYTES = 16 << 20
@@ -67,7 +69,7 @@ class Auditor:
             raise error
 
     def _is_evidence(self, record: Record) -> bool:
-        if record.kind in PURPOSES:
+        if record.kind in CHANNELS:
             return public_reason(self._ledger, record) not in (Reason.EMPTY, Reason.OVERSIZED)
         if record.kind in (Kind.CHANNEL, Kind.SHARE):
             return record.size <= _MAX_KEYRING_BYTES

@@ -1,10 +1,12 @@
 """Joining a task: a member's signed consent to its terms."""
 
 from fedtrail.errors import FedtrailError, InputError
+from fedtrail.fl.rules.registry import UnknownRules, rules_of
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Kind
-from fedtrail.protocol.tasks import Purpose, Task
-from fedtrail.protocol.terms import PRIVATE_GROUP, RULES
+from fedtrail.protocol.tasks import Task
+from fedtrail.protocol.terms import PRIVATE_GROUP
+from fedtrail.protocol.v1.details import encode_numbers
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.places import Place, places_of
 
@@ -15,11 +17,12 @@ def places_to_join(actor: Actor, task: Task) -> list[Place]:
         raise FedtrailError(f"Task {task.id} has ended: it is {task.phase.label}.")
     if task.flaw:
         raise FedtrailError(f"Task {task.id}'s terms are not usable: {task.flaw}.")
-    if task.terms.policy.rules != RULES:
+    try:
+        rules_of(task.terms.policy.rules)
+    except UnknownRules as error:
         raise FedtrailError(
-            f"Task {task.id} uses the rules {task.terms.policy.rules}, and this release has "
-            f"{RULES}. Upgrade fedtrail."
-        )
+            f"Task {task.id} cannot be served here: {error}. Upgrade, or install it."
+        ) from None
     if places := places_of(task, actor.member.id):
         return places
     raise InputError(
@@ -43,8 +46,8 @@ def join_task(actor: Actor, task: Task, *, small_groups: bool = False) -> None:
                 Kind.JOIN,
                 task=task.id,
                 area=place.area if place.role is Role.PARTICIPANT else 0,
-                context=task.opening.hash(),
-                details=place.position.to_bytes(4),
+                context=task.opening.struct_hash,
+                details=encode_numbers(place.position),
             )
             where = f" in {terms.area_name(place.area)}" if place.position else ""
             actor.post(statement, f"joined as {place.role.labels[0]}{where}")

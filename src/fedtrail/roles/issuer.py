@@ -8,11 +8,13 @@ from fedtrail.fl import review
 from fedtrail.fl.seeding import seed_for
 from fedtrail.fl.work import Work
 from fedtrail.protocol import tensors
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Kind, Record
-from fedtrail.protocol.tasks import Phase, Purpose, Task
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.tasks import Phase, Task
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.terms import Terms, encode_score, score_units
+from fedtrail.protocol.terms import Terms, score_units
+from fedtrail.protocol.v1.details import encode_score, encode_terms
 from fedtrail.protocol.verdicts import Rejected
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.actor import Actor
@@ -30,7 +32,7 @@ def open_task(actor: Actor, terms: Terms, first_model: Tensors) -> Task:
     actor.chain.require_time(terms.deadlines)
     if not any(map(tensors.is_float, first_model.values())):
         raise InputError("The model has no floating-point tensor, so there is nothing to train.")
-    task = _opened(actor, tensors.digest(first_model), terms.encode())
+    task = _opened(actor, tensors.digest(first_model), encode_terms(terms))
     channel = actor.channel(task, Purpose.GLOBAL_MODELS)
     try:
         if not task.first_model:
@@ -67,7 +69,7 @@ def cancel_task(actor: Actor, task: Task) -> None:
             f"Only its issuer, {issuer}, or the operator can cancel task {task.id}."
         )
     if task.phase is not Phase.CANCELLED:
-        actor.send(actor.statement(Kind.CANCEL, task=task.id, context=task.opening.hash()))
+        actor.send(actor.statement(Kind.CANCEL, task=task.id, context=task.opening.struct_hash))
 
 
 @dataclass
@@ -94,7 +96,7 @@ class Issuer:
             actor.report(record, f"disputed the {result.kind.label}: {content}", logging.WARNING)
             return True
         score = None
-        if self.work and not task.round.clustering:
+        if self.work and task.round.type.trains:
             seed = seed_for(task.terms.policy.seed, result.round, _ISSUER_POSITION)
             score = self.work.evaluate(content, seed)
         units = None if score is None else score_units(score)
@@ -110,7 +112,7 @@ class Issuer:
     def _confirmed(self, task: Task, result: Record) -> Tensors | str:
         """The result's content if it is right, or else what is wrong with it."""
         actor = self.actor
-        base = {} if task.round.clustering else actor.base(task)
+        base = actor.base(task)
         faults = review.public_faults(actor.ledger, result)
         if faults := faults or review.recompute(actor.reader, result, base, FETCH_THREADS):
             return faults[0].message

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from fedtrail.chain.feed import Rewritten
 from fedtrail.errors import FedtrailError, InputError, TransientError
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.actor import Actor, Rotated

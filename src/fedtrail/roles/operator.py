@@ -3,8 +3,9 @@
 from fedtrail.errors import FedtrailError
 from fedtrail.protocol.eip712 import word
 from fedtrail.protocol.keys import Key
-from fedtrail.protocol.members import Member, Role, admission
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.members import Member, Role
+from fedtrail.protocol.v1.details import admission, encode_numbers
 from fedtrail.roles.actor import Actor
 
 
@@ -28,14 +29,14 @@ def admit(actor: Actor, certified: bytes, roles: Role, name: str) -> None:
 def revoke(actor: Actor, member: Member) -> None:
     """Stop a member's submissions now, and its reading as soon as the owners share new keys."""
     require_operator(actor)
-    actor.send(actor.statement(Kind.REVOKE, details=member.id.to_bytes(4)))
+    actor.send(actor.statement(Kind.REVOKE, details=encode_numbers(member.id)))
 
 
 def hand_over(actor: Actor, member: Member) -> None:
     """Make another member the operator."""
     require_operator(actor)
     epoch = word(actor.ledger.members.epoch)
-    actor.send(actor.statement(Kind.HANDOVER, context=epoch, details=member.id.to_bytes(4)))
+    actor.send(actor.statement(Kind.HANDOVER, context=epoch, details=encode_numbers(member.id)))
 
 
 def rotate(actor: Actor, new: Key) -> None:

@@ -1,17 +1,19 @@
-"""The participant: trains on its own data and, in a clustering task, summarises and labels it."""
+"""The participant: works on its own data, and sends its input to each round."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedtrail.errors import FedtrailError, InputError
-from fedtrail.fl.seeding import seed_for
+from fedtrail.errors import FedtrailError
+from fedtrail.fl.decisions import contribute
 from fedtrail.fl.work import Work
-from fedtrail.protocol.records import Kind, Statement
-from fedtrail.protocol.tasks import Phase, Purpose, Task
+from fedtrail.protocol.records import Statement
+from fedtrail.protocol.round_types import CLUSTERING, RoundType
+from fedtrail.protocol.tasks import Phase, Task
 from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.v1.details import encode_numbers
 from fedtrail.roles.actor import Actor
 
 
@@ -21,76 +23,52 @@ class Participant:
 
     actor: Actor
     work: Work
-    _trained: tuple[Statement, Tensors, int] | None = None  # Spares a retry the training.
+    _unsent: tuple[Statement, Tensors, int] | None = None  # Spares a retry the training.
 
     def step(self, task: Task) -> bool:
         """Do the next thing owed to the task, if there is one."""
-        me = self.actor.member.id
-        if task.phase is not Phase.FUSING or me not in task.seats:
+        actor, round_type = self.actor, task.round_type
+        if task.phase is not Phase.FUSING or (me := actor.member.id) not in task.seats:
             return False
-        if me in task.round.inputs[task.seats[me]] or self.actor.chain.now() > task.deadline:
+        if me in task.round.inputs[task.seats[me]] or actor.chain.now() > task.deadline:
             return False
-        if task.round.clustering:
-            return self._submit_means(task, task.seats[me])
-        return self._submit_update(task, task.seats[me])
+        if round_type.shared_secret and not task.shared_secret(round_type):
+            return self._is_turn(task) and actor.refresh_channel(task, round_type.shared_secret)
+        if not task.fresh_channel(round_type.input_channel, task.seats[me]):
+            return False
+        self._submit(task, actor.in_round(round_type.input_kind, task, area=task.seats[me]))
+        return True
 
     def labels(self, task: Task) -> NDArray[np.int64]:
         """The cluster of each of this member's own items, once the medoids are signed off."""
-        if task.model is None or task.medoids is None:
+        if task.model is None or CLUSTERING not in task.results:
             raise FedtrailError(f"Task {task.id} has no clustering that was signed off.")
-        reader = self.actor.reader
-        medoids = reader.tensors(task.medoids)["medoids"]
-        return self.work.label(reader.tensors(task.model), self._secret(task), medoids)
+        read = self.actor.reader.tensors
+        medoids = read(task.results[CLUSTERING])["medoids"]
+        return self.work.label(read(task.model), self._secret(task, CLUSTERING), medoids)
 
-    def _submit_update(self, task: Task, area: int) -> bool:
-        actor, policy = self.actor, task.terms.policy
-        if not task.fresh_channel(Purpose.UPDATES, area):
-            return False
-        statement = actor.in_round(Kind.UPDATE, task, area=area)
-        if self._trained is None or self._trained[0] != statement:
-            seed = seed_for(
-                policy.seed, statement.round, task.terms.positions[statement.author][-1]
-            )
-            model, samples = self.work.train(actor.reader.tensors(task.round.base), seed)
-            if policy.within_areas == "samples" and samples is None:
-                raise InputError("The terms weigh by samples, so train must return their number.")
-            # The count is public, so it is given only where the terms use it.
-            self._trained = statement, model, (samples or 0) * (policy.within_areas == "samples")
+    def _submit(self, task: Task, statement: Statement) -> None:
+        actor, round_ = self.actor, task.round
+        if self._unsent is None or self._unsent[0] != statement:
+            base, secret = actor.reader.tensors(round_.base), self._secret(task, round_.type)
+            self._unsent = statement, *contribute(task, statement.author, self.work, base, secret)
             actor.chain.refresh()  # Training takes long: the round or its readers may have changed.
-        channel = task.fresh_channel(Purpose.UPDATES, area)
-        current = statement.round == len(task.rounds) and task.phase is Phase.FUSING
-        if not current or actor.chain.now() > task.deadline:
+        is_open = task.round is round_ and task.phase is Phase.FUSING
+        if not is_open or actor.chain.now() > task.deadline:
             actor.report(statement, "finished training after the deadline", logging.WARNING)
-        elif channel:
-            _, model, count = self._trained
-            details = min(max(count, 0), 2**32 - 1).to_bytes(4)
-            statement = actor.in_round(Kind.UPDATE, task, area=area, details=details)
-            actor.post(actor.seal_tensors(statement, model, channel), "sent its update")
-            self._trained = None
-        return True
+        elif channel := task.fresh_channel(round_.type.input_channel, statement.area):
+            _, content, samples = self._unsent
+            statement = replace(statement, details=encode_numbers(min(max(samples, 0), 2**32 - 1)))
+            sealed = actor.seal_tensors(statement, content, channel)
+            actor.post(sealed, f"sent its {statement.kind.label}")
+            self._unsent = None
 
-    def _submit_means(self, task: Task, area: int) -> bool:
-        actor = self.actor
-        if (Purpose.ROTATION, 0) not in task.channels:
-            return self._may_deal(task) and actor.refresh_channel(task, Purpose.ROTATION)
-        if not task.fresh_channel(Purpose.AREA_MODELS):
-            return False
-        statement = actor.in_round(Kind.GROUP_MEANS, task, area=area, details=bytes(4))
-        base = actor.reader.tensors(task.round.base)
-        means = self.work.summarise(base, self._secret(task), task.terms.policy.min_group)
-        actor.chain.refresh()  # A reader may have been revoked meanwhile.
-        if channel := task.fresh_channel(Purpose.AREA_MODELS):
-            sealed = actor.seal_tensors(statement, means, channel)
-            actor.post(sealed, f"sent {len(means['sizes'])} group means")
-        return True
-
-    def _may_deal(self, task: Task) -> bool:
+    def _is_turn(self, task: Task) -> bool:
         """The contract takes the first secret. Taking turns spares the others a refused one."""
         turn = task.terms.participants.index(self.actor.member.id)
         pause = min(5.0, task.terms.deadlines.update / 2 / len(task.terms.participants))
         return self.actor.chain.now() >= task.round.opened_by.time + turn * pause
 
-    def _secret(self, task: Task) -> bytes:
-        return self.actor.reader.channel_key(
-            task.channels[Purpose.ROTATION, 0][0]
-        ).private_bytes_raw()
+    def _secret(self, task: Task, round_type: RoundType) -> bytes:
+        channel = task.shared_secret(round_type)
+        return self.actor.reader.channel_key(channel).private_bytes_raw() if channel else b""

@@ -3,8 +3,9 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from fedtrail.protocol.kinds import Purpose
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.tasks import Purpose, Task
+from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.terms import TARGET, quorum
 
 
@@ -42,9 +43,8 @@ def readers_of(task: Task, place: Place) -> set[int]:
     terms, policy = task.terms, task.terms.policy
     readers = set[int]()
     if place.role is Role.PARTICIPANT:
-        readers.update(task.readers(Purpose.UPDATES, place.area))
-        if terms.clustering:
-            readers.update(task.readers(Purpose.AREA_MODELS, 0))
+        for round_type in terms.round_types:
+            readers.update(task.readers(round_type.input_channel, place.area))
         if terms.area_quorum(place.area) > 1:
             return readers
     if place.role is not Role.GLOBAL_SERVER:
@@ -66,7 +66,7 @@ def partners_of(task: Task, member: int) -> set[int]:
     partners = {task.issuer, terms.global_server}
     if member in partners:
         partners.update(area.server for area in terms.areas)
-    if member == terms.global_server and terms.clustering:
+    if member == terms.global_server and not all(t.has_area_models for t in terms.round_types):
         partners.update(terms.participants)
     for place in places_of(task, member):
         area = terms.areas[place.area]

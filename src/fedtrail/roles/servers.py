@@ -9,16 +9,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from fedtrail.errors import Unavailable
-from fedtrail.fl.decisions import Decision, decide
+from fedtrail.fl.decisions import decide
 from fedtrail.fl.review import public_reason
+from fedtrail.fl.rounds.inputs import Decision
 from fedtrail.ipfs.kubo import PATIENCE
 from fedtrail.ipfs.pinning import prefetching
 from fedtrail.protocol.envelopes import keyring_size
+from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import CONTENT, Kind, Record
-from fedtrail.protocol.tasks import PURPOSES, Phase, Purpose, Task
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import CHANNELS
+from fedtrail.protocol.tasks import Phase, Task
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.verdicts import Reason, Rejected, encode_verdicts
+from fedtrail.protocol.v1.details import CONTENT, encode_verdicts
+from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.places import places_of
 
@@ -41,7 +45,7 @@ class AreaServer:
         )
 
     def _serve(self, task: Task, area: int) -> bool:
-        if task.ended or task.clustering_round:
+        if task.ended or not task.round_type.has_area_models:
             return False
         if self.actor.refresh_channel(task, Purpose.UPDATES, area):
             return True
@@ -55,7 +59,7 @@ class AreaServer:
 
 @dataclass
 class GlobalServer:
-    """Fuses the area models and, in a clustering task's last round, finds the medoids."""
+    """Makes each round's result: it fuses the area models, or finds the medoids."""
 
     actor: Actor
     rule: Callable[..., Decision] = decide  # `demo --cheat` puts a liar here.
@@ -67,30 +71,29 @@ class GlobalServer:
             return False
         if self.actor.refresh_channel(task, Purpose.AREA_MODELS):
             return True
-        self._relay_rotation(task)
+        self._relay_secret(task)
         now, areas = self.actor.chain.now(), range(len(task.terms.areas))
         ready = task.phase is Phase.FUSING and all(task.is_settled(area, now) for area in areas)
         return ready and _fuse(self.actor, task, None, task.times_out_at(), self.rule)
 
-    def _relay_rotation(self, task: Task) -> None:
+    def _relay_secret(self, task: Task) -> None:
         """Hold the participants' sealed secret: their nodes may reach this one, and no other."""
         largest = keyring_size(len(task.terms.participants))
-        for channel in task.channels.get((Purpose.ROTATION, 0), ()):
-            if channel is not self._relayed and channel.size <= largest:
-                with suppress(Unavailable):
-                    self.actor.kubo.keep(channel.cid, channel.size, _LEAST_PATIENCE)
-                    self._relayed = channel
+        channel = task.shared_secret(task.round_type)
+        if channel and channel is not self._relayed and channel.size <= largest:
+            with suppress(Unavailable):
+                self.actor.kubo.keep(channel.cid, channel.size, _LEAST_PATIENCE)
+                self._relayed = channel
 
 
 def _fuse(
     actor: Actor, task: Task, area: int | None, deadline: int, rule: Callable[..., Decision]
 ) -> bool:
     round_ = task.round
-    global_kind = Kind.CLUSTERING if round_.clustering else Kind.GLOBAL_MODEL
-    kind = global_kind if area is None else Kind.AREA_MODEL
-    if (left := deadline - actor.chain.now()) < 0 or not task.fresh_channel(PURPOSES[kind]):
+    kind = round_.type.result_kind if area is None else Kind.AREA_MODEL
+    if (left := deadline - actor.chain.now()) < 0 or not task.fresh_channel(CHANNELS[kind]):
         return False
-    base = {} if round_.clustering else actor.base(task)
+    base = actor.base(task)
     # Half of the time left goes to waiting for content, and the rest is kept for the work.
     give_up = time.monotonic() + left / 2
     actor.fetch_until = give_up + left / 4  # One slow transfer must not cost the others the round.
@@ -102,7 +105,7 @@ def _fuse(
     finally:
         actor.patience, actor.fetch_until = PATIENCE, math.inf
     actor.chain.refresh()  # A reader may have been revoked meanwhile.
-    channel = task.fresh_channel(PURPOSES[kind])
+    channel = task.fresh_channel(CHANNELS[kind])
     if task.round is not round_ or not channel:
         return True
     verdicts = encode_verdicts(decision.verdicts)

@@ -49,7 +49,7 @@ class Plan:
             raise InputError(f"rounds is {self.rounds!r}. Give a whole number.")
         if self.theta is not None and (self.scoring is None or score_units(self.theta) is None):
             raise InputError("theta must be a number, and needs a score to compare with: evaluate.")
-        self.terms(1).encode()  # Refuse bad terms before anything starts.
+        self.terms(1).require_usable()  # Refuse bad terms before anything starts.
 
     def terms(self, auditor: int) -> Terms:
         """The terms, given that the other members are admitted in order after the auditor."""

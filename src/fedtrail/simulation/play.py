@@ -24,7 +24,7 @@ def play(cast: Cast, executor: Executor | None = None) -> None:
     size = task.first_model.size if task.first_model else 1
     with _threads(min(_MOST_THREADS, 1 + _HELD_BYTES // (4 * size))) as threads:
         while not task.ended:
-            spread = threads.map if executor and not task.clustering_round else map
+            spread = threads.map if executor and task.round_type.trains else map
             with chain.together():
                 acted = list(spread(lambda role: advance(role, task), participants))
             acted += [advance(role, task) for role in cast.others]

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 
 from fedtrail.protocol.tasks import Round, Task
-from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.protocol.verdicts import Reason
 
 _MOST_NAMES = 5
 
@@ -23,7 +23,7 @@ class Progress:
             if round_.closed_by:
                 whole = round_.signed_off and all(r.accepted for r in _fates(task, round_))
                 total = task.terms.rounds
-                name = "clustering" if round_.clustering else f"round {round_.number}/{total}"
+                name = f"round {round_.number}/{total}" if round_.type.trains else round_.type.name
                 level = logging.INFO if whole else logging.WARNING
                 log.log(level, "  %s: %s", name, describe(task, round_))
                 self._done += 1
@@ -47,7 +47,7 @@ def _fates(task: Task, round_: Round) -> dict[Reason, list[str]]:
     authors = {record.index: member for area in round_.inputs for member, record in area.items()}
     fates = defaultdict(list)
     for fusion in round_.fusions:
-        for verdict in verdicts_of(fusion):
+        for verdict in fusion.verdicts:
             if verdict.record in authors:
                 fates[verdict.reason].append(task.members.name(authors[verdict.record]))
     return fates

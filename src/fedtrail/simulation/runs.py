@@ -114,7 +114,7 @@ def audit_run(folder: Path, executor: Executor | None = None) -> Audit:
 def _require_result(task: Task) -> None:
     clustering = task.terms.clustering
     too_few = f"Each participant needs {task.terms.policy.min_group} vehicles or more."
-    if task.model is None or (clustering and task.medoids is None):
+    if task.terms.round_types[-1] not in task.results:
         raise FedtrailError(
             f"The task ended with no result. Its last round: {describe(task, task.round)}. "
             + (too_few if clustering else "Training must change the model and keep it finite.")

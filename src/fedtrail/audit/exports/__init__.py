@@ -16,7 +16,8 @@ from fedtrail.audit.verifier.scope import subject_of
 from fedtrail.errors import FedtrailError
 from fedtrail.files import atomic_file, write_file
 from fedtrail.protocol.keys import Key
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.records import Record
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,9 @@ from typing import Any
 from fedtrail import __version__
 from fedtrail.audit.exports.materials import Material
 from fedtrail.audit.tracing.lineage import Contribution, Lineage
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.round_types import INPUTS
 
 _LIMITATION = (
     "The record shows which updates were fused and how. "
@@ -23,7 +24,7 @@ def bill_of_materials(lineage: Lineage, materials: Sequence[Material]) -> dict[s
     ledger = lineage.ledger
     first_rounds: dict[int, dict[int, int]] = defaultdict(dict)  # task, member: first round used
     for record in (lineage.steps[index].record for index in lineage.weights):
-        if record.kind in (Kind.UPDATE, Kind.GROUP_MEANS):
+        if record.kind in INPUTS:
             first_rounds[record.task][record.author] = record.round
     models, dependencies = [], []
     for material in materials:

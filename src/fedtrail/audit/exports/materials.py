@@ -8,10 +8,12 @@ from fedtrail.audit.tracing.steps import signing_of, title_of
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.exchange.digests import release_digest, tensor_digest
 from fedtrail.ipfs.cids import cid_text
-from fedtrail.protocol.ancestry import RESULTS, is_adopted
+from fedtrail.protocol.ancestry import is_adopted
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.recalls import Recall
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import RESULTS
 
 
 @dataclass(frozen=True)

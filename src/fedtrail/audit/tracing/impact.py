@@ -11,9 +11,10 @@ from typing import Any
 from fedtrail.audit.references import find_source
 from fedtrail.audit.tracing.steps import UNVERIFIED, Steps, facts_of, steps_of, title_of
 from fedtrail.protocol.ancestry import MODELS, copied_model, took_part
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Member
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
 
 

@@ -14,9 +14,11 @@ from typing import Any
 from fedtrail.audit.tracing.steps import UNVERIFIED, Step, Steps, facts_of, signing_of, steps_of
 from fedtrail.audit.verifier.findings import Audit, Finding
 from fedtrail.protocol.eip712 import address_text
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
+from fedtrail.protocol.round_types import INPUTS
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.verdicts import Reason
 
@@ -93,7 +95,7 @@ class Lineage:
         """Every participant that offered an input, heaviest first."""
         sums: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for step in self.shown:
-            if step.record.kind in (Kind.UPDATE, Kind.GROUP_MEANS):
+            if step.record.kind in INPUTS:
                 for name, amount in self._credit(step):
                     sums[step.record.author][name] += amount
         total = sum(own["weight"] for own in sums.values())

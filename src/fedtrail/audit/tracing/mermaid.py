@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from fedtrail.audit.tracing.lineage import Lineage
 from fedtrail.audit.tracing.steps import Step, signing_of, title_of
-from fedtrail.protocol.records import Kind
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.round_types import INPUTS, RESULTS
 from fedtrail.text import printable
 
 # Mermaid's defaults refuse a chart with more edges or characters than these.
 _MOST_EDGES = 500
 _MOST_CHARACTERS = 50_000
-_INPUTS = frozenset({Kind.UPDATE, Kind.GROUP_MEANS})
+_INPUTS = frozenset(INPUTS)
 _FOLDINGS = (frozenset[Kind](), _INPUTS, _INPUTS | {Kind.AREA_MODEL})
 _MOST_FINDINGS = 10
 # Even inside quotes, Mermaid takes `style…:…#…;` and `direction TB` for statements.
@@ -66,7 +67,7 @@ def _describe(lineage: Lineage, step: Step, *, counting: bool) -> Iterator[str]:
         yield f"{sum(i in lineage.weights for i in step.inputs)} of {len(step.inputs)} inputs used"
     if record.kind is Kind.PUBLISH and ledger.releases.by_index[record.index].recall:
         yield "RECALLED"
-    elif record.kind in (Kind.GLOBAL_MODEL, Kind.CLUSTERING):
+    elif record.kind in RESULTS:
         yield ledger.tasks[record.task].rounds[record.round - 1].outcome.replace("_", " ")
 
 

@@ -3,7 +3,7 @@
 Every edge leads to an earlier record, so one pass in the order of the record visits it all.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -13,10 +13,12 @@ from fedtrail.fl.review import inputs_of, is_possible, public_faults
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.protocol.ancestry import copied_model, parents_of, unnamed_start
 from fedtrail.protocol.eip712 import address_text
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Kind, Record
-from fedtrail.protocol.tasks import Purpose, Round, Task
-from fedtrail.protocol.verdicts import Reason, Verdict, verdicts_of
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.round_types import INPUTS
+from fedtrail.protocol.tasks import Round, Task
+from fedtrail.protocol.verdicts import Reason, Verdict
 
 UNVERIFIED = ("transaction",)  # Of the facts below, those that no signature or checkpoint covers.
 _YEAR_10000 = 253_402_300_800
@@ -84,7 +86,7 @@ def title_of(ledger: Ledger, record: Record) -> str:
     place = f"task {record.task}" + (f", round {record.round}" if record.round else "")
     if record.kind is Kind.AREA_MODEL:
         return f"area model of {ledger.tasks[record.task].terms.area_name(record.area)} in {place}"
-    if record.kind in (Kind.UPDATE, Kind.GROUP_MEANS):
+    if record.kind in INPUTS:
         return f"{record.kind.label} of {ledger.members.name(record.author)} in {place}"
     return f"{record.kind.label} of {place}"
 
@@ -135,7 +137,7 @@ def _place(ledger: Ledger, record: Record) -> dict[str, Any]:
     if record.kind is Kind.PUBLISH:
         release = ledger.releases.by_index[record.index]
         return {"ref": release.ref, "recalled": release.notice.reason if release.notice else None}
-    in_area = record.kind in (Kind.UPDATE, Kind.GROUP_MEANS, Kind.AREA_MODEL)
+    in_area = record.kind in (*INPUTS, Kind.AREA_MODEL)
     area = ledger.tasks[record.task].terms.area_name(record.area) if in_area else None
     return {"task": record.task, "round": record.round or None, "area": area}
 
@@ -150,12 +152,11 @@ def _task_steps(ledger: Ledger, task: Task) -> Iterator[Step]:
             unnamed_start=start.index if start else None,
             makers=(first.author,),
         )
-    dealers = tuple(channel.author for channel in task.channels.get((Purpose.ROTATION, 0), ()))
     for round_ in task.rounds:
         verdicts: dict[int, Verdict] = {}  # Filled from the top, so each is there when needed.
         for fusion in reversed(round_.fusions):
             inputs = tuple(record.index for record in inputs_of(ledger, fusion))
-            given = verdicts_of(fusion)
+            given = fusion.verdicts
             for index, verdict in zip(inputs, given, strict=True):
                 named = verdict.record == index
                 verdicts[index] = verdict if named else Verdict(index, Reason.UNKNOWN)
@@ -167,14 +168,15 @@ def _task_steps(ledger: Ledger, task: Task) -> Iterator[Step]:
                 drew_on=_drew_on(ledger, round_, fusion, inputs, given),
                 makers=(fusion.author,),
             )
+        secret = task.shared_secret(round_.type)
         for listed in round_.inputs:
             for record in listed.values():
-                makers = (record.author, *dealers) if round_.clustering else (record.author,)
+                makers = (record.author, secret.author) if secret else (record.author,)
                 yield Step(record, verdicts.get(record.index), round_.base.index, makers=makers)
 
 
 def _drew_on(
-    ledger: Ledger, round_: Round, fusion: Record, inputs: tuple[int, ...], given: list[Verdict]
+    ledger: Ledger, round_: Round, fusion: Record, inputs: tuple[int, ...], given: Sequence[Verdict]
 ) -> tuple[int, ...]:
     """An accepted input counts even at weight 0: it moves the bound and the integers' medians.
 

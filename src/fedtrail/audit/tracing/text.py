@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from fedtrail.audit.tracing.impact import Impact
 from fedtrail.audit.tracing.lineage import Lineage
 from fedtrail.audit.tracing.steps import Step, descent_of, signing_of, title_of
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.verdicts import Reason
@@ -68,9 +69,9 @@ def impact_lines(impact: Impact) -> Iterator[str]:
         if rounds := [record.round for record in models if record.kind is Kind.GLOBAL_MODEL]:
             plural = "s" * (len(rounds) > 1)
             parts.append(f"global model{plural} of round{plural} {_spans(rounds)}")
-        parts += ["clustering"] * (models[-1].kind is Kind.CLUSTERING)
-        result = task.medoids or task.model
-        fate = "reached" if result and result.index in impact.reached else "not reached"
+        if models[-1].kind not in (Kind.FIRST_MODEL, Kind.GLOBAL_MODEL):
+            parts.append(models[-1].kind.label)
+        fate = "reached" if task.result and task.result.index in impact.reached else "not reached"
         yield f"  task {number:<4}{'; '.join(parts)} (its result is {fate})"
     for release in impact.releases:
         way = impact.reached[release.record.index]
@@ -109,7 +110,9 @@ def _round(lineage: Lineage, task: Task, round_: Round) -> _Node:
     text = outcome if round_.signed_off or not round_.closed_by else f"void ({outcome})"
     text += "" if round_.score is None else f", score {round_.score:.4g}"
     tops = [round_.result] if round_.result else task.inputs_of(round_, None)
-    if not round_.clustering:  # Updates whose server never answered hang from the round itself.
+    if (
+        round_.type.has_area_models
+    ):  # Updates whose server never answered hang from the round itself.
         silent = (area for area in range(len(round_.inputs)) if area not in round_.area_models)
         tops += [record for area in silent for record in task.inputs_of(round_, area)]
     children = [_step(lineage, task, lineage.steps[record.index]) for record in tops]

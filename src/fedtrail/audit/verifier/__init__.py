@@ -16,10 +16,11 @@ from fedtrail.audit.verifier.releases import check_release
 from fedtrail.audit.verifier.scope import scope_of
 from fedtrail.audit.verifier.tasks import CheckRounds, check_rounds, check_task
 from fedtrail.protocol.ancestry import is_adopted
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Fetch, Reader
-from fedtrail.protocol.records import Checkpoint, Record
+from fedtrail.protocol.records import Record
 
 __all__ = ["replay", "verify"]
 

@@ -5,9 +5,10 @@ from contextlib import contextmanager, suppress
 
 from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.errors import Unavailable
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import BadKeyring, NoKey, Reader, key_flaw
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.verdicts import Rejected
 
 NOTHING_OPENED = "no verdict, fusion or release was recomputed"

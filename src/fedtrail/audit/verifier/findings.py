@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 from fedtrail.audit.verifier.scope import Scope, result_of
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.recalls import Recalls
-from fedtrail.protocol.records import Checkpoint, Record
+from fedtrail.protocol.records import Record
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.audit.verifier.scope import Scope
+from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Checkpoint, Entry, Record
+from fedtrail.protocol.records import Entry
 from fedtrail.protocol.violations import Violation
 
 _MOST_LISTED = 100  # One invalid record makes most of those after it invalid too.
@@ -67,7 +68,7 @@ def _invalid(ledger: Ledger, violation: Violation, earlier: list[Finding]) -> Fi
     if earlier:
         message += f" (perhaps only as a result of record {earlier[0].record})"
     try:
-        record = Record.parse(ledger.entries[index].raw, index)
+        record = ledger.version.parse(ledger.entries[index].raw, index)
     except Violation:
         return Finding(violation.rule, message, record=index)
     return Finding.about(ledger, record, violation.rule, message)

@@ -7,19 +7,21 @@ from fedtrail.audit.verifier.content import not_recomputed, unchecked_if_unreada
 from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.audit.verifier.scope import round_content
 from fedtrail.fl import review
+from fedtrail.protocol.bodies import Input
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.tasks import Round
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.verdicts import Reason, Rejected, verdicts_of
+from fedtrail.protocol.verdicts import Reason, Rejected
 
 
 def check_round(reader: Reader, round_: Round) -> Tally:
     """Everything that can be said of a round. It depends on no other round's outcome."""
     ledger, tally = reader.ledger, Tally()
     relied_on = {record.index for record in round_content(ledger, round_)}
-    base: Tensors | None = {} if round_.clustering else None
+    base: Tensors | None = None if round_.type.trains else {}
     for fusion in round_.fusions:
         faults, checked = review.public_faults(ledger, fusion), False
         if faults:
@@ -29,14 +31,13 @@ def check_round(reader: Reader, round_: Round) -> Tally:
             with unchecked_if_unreadable(ledger, fusion, tally):
                 base = reader.tensors(round_.base) if base is None else base
                 faults = review.recompute(reader, fusion, base)
-                tally.recomputed["verdicts"] += len(verdicts_of(fusion))
-                kind = "clusterings" if round_.clustering else "fusions"
-                tally.recomputed[kind] += bool(fusion.cid)
+                tally.recomputed["verdicts"] += len(fusion.verdicts)
+                tally.recomputed[f"{round_.type.name}s"] += bool(fusion.cid)
                 faults += _stored_copy(reader, fusion, fusion.index in relied_on)
                 checked = True
         tally.findings += [Finding.about(ledger, fusion, f.rule, f.message) for f in faults]
         if not faults:
-            tally.notes += _notes(ledger, fusion, tally)
+            tally.notes += _notes(ledger, round_, fusion, tally)
         if fusion is round_.result and (faults or checked):
             tally.findings += _review(ledger, round_, wrong=bool(faults))
     if round_.closed_by and not round_.signed_off:
@@ -69,9 +70,9 @@ def _review(ledger: Ledger, round_: Round, *, wrong: bool) -> list[Finding]:
     return []
 
 
-def _notes(ledger: Ledger, fusion: Record, tally: Tally) -> Iterator[Finding]:
+def _notes(ledger: Ledger, round_: Round, fusion: Record, tally: Tally) -> Iterator[Finding]:
     server, twins = ledger.members.name(fusion.author), defaultdict(list)
-    for record, verdict in zip(review.inputs_of(ledger, fusion), verdicts_of(fusion), strict=True):
+    for record, verdict in zip(review.inputs_of(ledger, fusion), fusion.verdicts, strict=True):
         what = f"its {record.kind.label}"
         if verdict.reason is Reason.UNAVAILABLE:
             tally.attested["unavailable verdicts"] += 1
@@ -85,9 +86,9 @@ def _notes(ledger: Ledger, fusion: Record, tally: Tally) -> Iterator[Finding]:
             yield Finding.about(ledger, record, "rejected", message)
         if verdict.reason.accepted and record.kind is Kind.UPDATE:
             twins[record.digest].append(record)
-            tally.attested["sample counts"] += any(record.details[12:])
-        elif verdict.reason.accepted and record.kind is Kind.GROUP_MEANS:
-            tally.attested["group sizes"] += 1
+            tally.attested["sample counts"] += record.body_as(Input).samples > 0
+        if verdict.reason.accepted and round_.type.attested:
+            tally.attested[round_.type.attested] += 1
     for first, *others in twins.values():
         for record in others:
             message = f"its update equals {ledger.members.name(first.author)}'s"

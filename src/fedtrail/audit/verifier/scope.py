@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from fedtrail.fl.review import inputs_of, public_reason
 from fedtrail.protocol.ancestry import parents_of
+from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import shares_of
-from fedtrail.protocol.records import Kind, Record
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
-from fedtrail.protocol.tasks import Purpose, Round, Task
-from fedtrail.protocol.verdicts import Reason, verdicts_of
+from fedtrail.protocol.tasks import Round, Task
+from fedtrail.protocol.verdicts import Reason
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,7 @@ def subject_of(ledger: Ledger, record: Record) -> Record:
 
 def result_of(ledger: Ledger, record: Record) -> Record | None:
     """The record itself or, for a task's opening, that of the task's result."""
-    if record.kind is not Kind.OPEN:
-        return record
-    return ledger.tasks[record.task].medoids or ledger.tasks[record.task].model
+    return ledger.tasks[record.task].result if record.kind is Kind.OPEN else record
 
 
 def scope_of(
@@ -56,7 +55,7 @@ def scope_of(
 def round_content(ledger: Ledger, round_: Round) -> Iterator[Record]:
     """The content that somebody relied on in a round: what a server read, or the issuer judged."""
     for fusion in round_.fusions:
-        withheld = {v.record for v in verdicts_of(fusion) if v.reason is Reason.UNAVAILABLE}
+        withheld = {v.record for v in fusion.verdicts if v.reason is Reason.UNAVAILABLE}
         for record in inputs_of(ledger, fusion):
             if record.index not in withheld and not public_reason(ledger, record):
                 yield record
@@ -71,8 +70,7 @@ def task_content(ledger: Ledger, task: Task) -> tuple[list[Record], list[Record]
     sealed = [record for record in first if not public_reason(ledger, record)]
     sealed += [record for round_ in task.rounds for record in round_content(ledger, round_)]
     channels = [ledger.records[index] for index in sorted({r.channel for r in sealed})]
-    if task.medoids:
-        channels += task.channels.get((Purpose.ROTATION, 0), [])
+    channels += filter(None, map(task.shared_secret, task.results))
     return channels, sealed
 
 

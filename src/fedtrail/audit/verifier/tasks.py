@@ -11,11 +11,12 @@ from fedtrail.audit.verifier.content import (
 from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.audit.verifier.rounds import check_round
 from fedtrail.audit.verifier.scope import task_content
+from fedtrail.fl.rules.registry import UnknownRules, rules_of
 from fedtrail.protocol.ancestry import parents_of
+from fedtrail.protocol.kinds import Purpose
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.tasks import Purpose, Round, Task
-from fedtrail.protocol.terms import RULES
+from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.verdicts import Rejected
 
 CheckRounds = Callable[[Reader, Sequence[Round]], Iterable[Tally]]
@@ -33,8 +34,10 @@ def check_task(reader: Reader, task: Task, rounds: CheckRounds) -> Tally:
         message = f"its terms are not usable: {task.flaw}"
         gap = not_recomputed(f"task {task.id} was not recomputed", "its terms are not usable")
         return Tally([Finding.about(ledger, opening, "bad_terms", message)], [gap])
-    if task.terms.policy.rules != RULES:
-        message = f"this fedtrail does not have the rules {task.terms.policy.rules}"
+    try:
+        rules_of(task.terms.policy.rules)
+    except UnknownRules as error:
+        message = f"this fedtrail cannot check it: {error}"
         return Tally(unchecked=[Finding.about(ledger, opening, "unknown_rules", message)])
     keyrings, _ = task_content(ledger, task)
     tally = check_keyrings(reader, keyrings)

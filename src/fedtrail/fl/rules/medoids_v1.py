@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
+from fedtrail.fl.rules.stages import MedoidsRule
 
 MAX_POINTS = 200_000
 MAX_DIMENSIONS = 1024
@@ -32,9 +33,18 @@ Integers = NDArray[np.int64]
 
 
 def medoids_v1(points: Points, weights: Integers, k: int | None, seed: int) -> Integers:
-    """The rising indices of at most `k` medoids, the same on any machine; None chooses K.
+    """The rising indices of at most `k` medoids, the same on any machine.
 
     Fewer than `k` come back only if the points, or the sample of many, hold fewer distinct ones.
+
+    Args:
+        points: A row for each group mean.
+        weights: Each group's size.
+        k: The number of clusters. With None, it is chosen by the silhouette.
+        seed: Chooses the sample, where there are many points.
+
+    Raises:
+        InputError: An argument is past one of this file's limits.
     """
     _check(points, weights, k)
     if len(points) == 0:
@@ -46,6 +56,9 @@ def medoids_v1(points: Points, weights: Integers, k: int | None, seed: int) -> I
         for _ in range(_PASSES):
             medoids = _recentre(points, weights, medoids)
     return np.sort(medoids)
+
+
+RULE = MedoidsRule(medoids_v1)
 
 
 def nearest_v1(points: Points, medoids: Points) -> Integers:

@@ -14,12 +14,60 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedtrail.fl.rules.stages import Accepted, Fused, FusionRule
 from fedtrail.protocol.tensors import Tensors, is_float
+from fedtrail.protocol.terms import Policy
 
 LANES = 1 << 15  # Part of the rule: the partial sums that a squared length is gathered in.
 _BLOCK = 1 << 16  # Not part of it: values worked on at once, so that they stay in the cache.
 _PIECE = 1 << 20  # Values given to a thread at once.
 HELD_BYTES = 160 << 20  # Inputs held at once, however many there are.
+
+
+def within_areas(base: Tensors, inputs: Sequence[Accepted], policy: Policy) -> Fused:
+    """Fuse an area's updates by FedAvg, after cutting long steps down to the bound.
+
+    Args:
+        base: The model that the round started from.
+        inputs: The accepted updates, in the order of the terms.
+        policy: Gives `bound`, and whether updates weigh the same or by their samples.
+    """
+    by_samples = policy.within_areas == "samples"
+    counts = [max(1, update.samples) if by_samples else 1 for update in inputs]
+    return _weighted_sum(base, inputs, proportional_shares(counts), _scales(inputs, policy))
+
+
+def across_areas(base: Tensors, inputs: Sequence[Accepted], policy: Policy) -> Fused:
+    """Fuse the area models, after cutting long steps down to the bound.
+
+    Args:
+        base: The model that the round started from.
+        inputs: The accepted area models, the target's first.
+        policy: Gives `bound`, and whether areas weigh the same or by their distance from the
+            target, with `delta` for all the others together.
+    """
+    scales, shares = _scales(inputs, policy), proportional_shares([1] * len(inputs))
+    if policy.across_areas == "distance":
+        models = zip((model.read() for model in inputs), scales, strict=True)
+        target, names = next(models), inputs[0].step.names
+        distances = [distance(base, names, *other, target) for other in models]
+        shares = distance_shares(distances, policy.delta)
+    return _weighted_sum(base, inputs, shares, scales)
+
+
+RULE = FusionRule(within_areas, across_areas)
+
+
+def _scales(inputs: Sequence[Accepted], policy: Policy) -> list[float]:
+    return bounding_scales([model.step.length for model in inputs], policy.bound)
+
+
+def _weighted_sum(
+    base: Tensors, inputs: Sequence[Accepted], shares: Sequence[float], scales: Sequence[float]
+) -> Fused:
+    weights = [share * scale for share, scale in zip(shares, scales, strict=True)]
+    model = combine(base, inputs[0].step.names, (model.read() for model in inputs), weights)
+    return Fused(model, weights, [scale < 1 for scale in scales])
 
 
 def fused_names(base: Tensors) -> list[str]:
@@ -38,10 +86,11 @@ def distance(
     lanes = np.zeros(LANES)
     with np.errstate(all="ignore"):  # Screening looks for a result that is not finite.
         for name in names:
-            for start in range(0, base[name].size, LANES):
+            origins, values = base[name].reshape(-1), model[name]
+            for start in range(0, origins.size, LANES):
                 block = slice(start, start + LANES)
-                origin = base[name].reshape(-1)[block].astype(np.float64)
-                step = _step(model[name], block, origin, scale)
+                origin = origins[block].astype(np.float64)
+                step = _step(values, block, origin, scale)
                 if other is not None:
                     step -= _step(other[0][name], block, origin, other[1])
                 step *= step

@@ -1,0 +1,78 @@
+"""The three stages that a rule can serve: screening, fusion and medoids."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedtrail.protocol.records import Record
+from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.terms import Policy
+
+
+@dataclass(frozen=True)
+class Step:
+    """What screening measured of a model: how it differs from the base."""
+
+    length: float
+    names: Sequence[str]  # The float tensors that it may change.
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """An update or an area model that passed screening."""
+
+    step: Step
+    samples: int  # As its author declared them; 0 for an area model.
+    read: Callable[[], Tensors]  # It may fetch the model again, so keep only what you need.
+
+
+@dataclass(frozen=True)
+class Fused:
+    """A fusion's outcome. The lists follow the order of its inputs."""
+
+    model: Tensors
+    weights: Sequence[float]  # From 0 to 1: the factor on each input's step.
+    bounded: Sequence[bool]  # Whether each step was cut down.
+
+
+@dataclass(frozen=True)
+class ScreeningRule:
+    """Decides which inputs are used. Both checks raise `Rejected`, with the reason.
+
+    Attributes:
+        models: Given the base, makes the check of one update or area model.
+        means: Checks group means, given `min_group` and the number of participants. It returns
+            their number of dimensions.
+    """
+
+    models: Callable[[Tensors], Callable[[Record, Tensors], Step]]
+    means: Callable[[Record, Tensors, int, int], int]
+
+
+@dataclass(frozen=True)
+class FusionRule:
+    """Makes one model of several. Each function is given the base, its inputs and the terms.
+
+    Attributes:
+        within_areas: Fuses an area's updates.
+        across_areas: Fuses the area models, of which the first is the target's.
+    """
+
+    within_areas: Callable[[Tensors, Sequence[Accepted], Policy], Fused]
+    across_areas: Callable[[Tensors, Sequence[Accepted], Policy], Fused]
+
+
+@dataclass(frozen=True)
+class MedoidsRule:
+    """Chooses the medoids.
+
+    Attributes:
+        choose: Given the points, their weights, K or None, and a seed, returns rising indexes.
+    """
+
+    choose: Callable[[NDArray[np.int16], NDArray[np.int64], int | None, int], NDArray[np.int64]]
+
+
+Rule = ScreeningRule | FusionRule | MedoidsRule
