@@ -21,7 +21,7 @@ RUN useradd --create-home --uid 1000 fedtrail \
 USER fedtrail
 
 # Installed now, so that a container downloads nothing.
-RUN python -c "from fedtrail.services import programs; programs.kubo(); programs.node(); programs.ganache()"
+RUN python -c "from fedtrail.devnet import programs; programs.kubo(); programs.node(); programs.ganache()"
 
 WORKDIR /exchange
 ENTRYPOINT ["fedtrail"]

@@ -11,14 +11,14 @@ from pathlib import Path
 from benchmarks.measuring import Failed
 from benchmarks.page import cells
 from benchmarks.tasks import noise_plan, require_clean, write_evidence
-from fedtrail.home import Home
-from fedtrail.keystore import save_key
-from fedtrail.services import durable
-from fedtrail.services.chain import throwaway_chain
-from fedtrail.services.kubo import throwaway_kubo
-from fedtrail.simulation.cast import Cast, gather
-from fedtrail.simulation.consortium import Consortium, consortium_on
-from fedtrail.simulation.play import play
+from fedtrail.devnet import durable
+from fedtrail.devnet.chain import throwaway_chain
+from fedtrail.devnet.kubo import throwaway_kubo
+from fedtrail.member.home import Home
+from fedtrail.member.keystore import save_key
+from fedtrail.simulation.deployment import LocalConsortium, consortium_on
+from fedtrail.simulation.in_process import run_in_this_process
+from fedtrail.simulation.plan import Simulation, start_simulation
 
 PASSWORD = "benchmark"
 PARAMETERS = 20_000
@@ -28,14 +28,14 @@ PARAMETERS = 20_000
 class History:
     """A running deployment on which one task has ended."""
 
-    consortium: Consortium
-    cast: Cast
+    consortium: LocalConsortium
+    simulation: Simulation
     evidence: Path
     env: dict[str, str]  # Makes a command the operator's.
 
     @property
     def updates(self):
-        return len(self.cast.participants) * len(self.cast.task.rounds)
+        return len(self.simulation.participants) * len(self.simulation.task.rounds)
 
 
 @dataclass
@@ -87,14 +87,16 @@ class Bench:
         say(f"Recording {participants * rounds:,} updates on {self.chain}")
         node = self.stack.enter_context(throwaway_kubo())
         consortium = self.stack.enter_context(consortium_on(self._chain_url(), node))
-        cast = gather(consortium, noise_plan(PARAMETERS, participants, rounds, areas=5))
-        play(cast)
-        require_clean(cast.task)
+        simulation = start_simulation(
+            consortium, noise_plan(PARAMETERS, participants, rounds, areas=5)
+        )
+        run_in_this_process(simulation)
+        require_clean(simulation.task)
         env = self.home() | {"FEDTRAIL_IPFS": node.url, "FEDTRAIL_IPFS_TOKEN": node.token}
         home = Home(Path(env["FEDTRAIL_HOME"]))
         save_key(home.folder / "keys/0001.key", consortium.operator.key, PASSWORD)
         consortium.chain.deployment.save(home.deployment_file)
-        return History(consortium, cast, write_evidence(cast, self.folder()), env)
+        return History(consortium, simulation, write_evidence(simulation, self.folder()), env)
 
     def _chain_url(self):
         if self.chain == "anvil":

@@ -8,13 +8,13 @@ from benchmarks.bench import PARAMETERS, PASSWORD
 from benchmarks.measuring import fedtrail
 from benchmarks.tasks import evidence_options
 from benchmarks.transfer import write_random
-from fedtrail.home import Home
-from fedtrail.keystore import load_key
+from fedtrail.devnet import durable
+from fedtrail.member.home import Home
+from fedtrail.member.keystore import load_key
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.consent import join_task
 from fedtrail.roles.issuer import Issuer, cancel_task
-from fedtrail.services import durable
-from fedtrail.simulation.play import play
+from fedtrail.simulation.in_process import run_in_this_process
 
 _TERMS = f"""
 rounds = 2
@@ -77,14 +77,16 @@ def _walk(bench, history):
 
 def _with_servers(history, key, participate):
     """Call `participate` while a thread here plays the second task's other roles."""
-    shared, cast = history.consortium, history.cast
+    shared, simulation = history.consortium, history.simulation
     task, issuer = shared.chain.sync().task(2), Issuer(Actor(shared.chain, shared.kubo, [key]))
-    servers = cast.global_server, cast.area_servers[0]
+    servers = simulation.global_server, simulation.area_servers[0]
     for server in servers:
         join_task(server.actor, task)
-    others = replace(cast, task=task, issuer=issuer, area_servers=[servers[1]], participants=[])
+    others = replace(
+        simulation, task=task, issuer=issuer, area_servers=[servers[1]], participants=[]
+    )
     with ThreadPoolExecutor() as threads:
-        playing = threads.submit(play, others)
+        playing = threads.submit(run_in_this_process, others)
         try:
             return participate()
         finally:

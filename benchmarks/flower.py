@@ -12,8 +12,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.measuring import command, require
-from fedtrail.services.cache import INSTALL_LIMIT_S, cache_folder, run_installer
-from fedtrail.services.processes import LOOPBACK, locked
+from fedtrail.devnet.cache import INSTALL_LIMIT_S, cache_folder, run_installer
+from fedtrail.devnet.processes import LOOPBACK
+from fedtrail.support.locks import locked
 
 VERSION = "1.42.0"
 APP = Path(__file__).with_name("flower_app")

@@ -14,8 +14,8 @@ from fedtrail.protocol.verdicts import Reason
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.loop import advance
 from fedtrail.roles.servers import AreaServer
-from fedtrail.simulation.cast import gather
-from fedtrail.simulation.consortium import throwaway_consortium
+from fedtrail.simulation.deployment import throwaway_consortium
+from fedtrail.simulation.plan import start_simulation
 
 MODELS = 16
 _RUNS = 5
@@ -23,7 +23,7 @@ _RUNS = 5
 
 def fusion(bench):
     parameters = bench.pick(10_000_000, 100_000)
-    yield f"Work, on models of {parameters:,} parameters", "Models", "Time", "Peak memory"
+    yield f"Trainer, on models of {parameters:,} parameters", "Models", "Time", "Peak memory"
     summed, screened = _arithmetic(parameters)
     yield "fedtrail: the exact weighted sum", MODELS, duration(summed), ""
     yield (
@@ -58,13 +58,13 @@ def _arithmetic(parameters):
 
 def _server_cost(parameters, participants):
     with throwaway_consortium() as consortium:
-        cast = gather(consortium, noise_plan(parameters, participants, rounds=1))
-        for role in (*cast.others, *cast.participants):
-            advance(role, cast.task)
-        deployment, keys = consortium.chain.deployment, cast.area_servers[0].actor.keys
+        simulation = start_simulation(consortium, noise_plan(parameters, participants, rounds=1))
+        for role in (*simulation.others, *simulation.participants):
+            advance(role, simulation.task)
+        deployment, keys = consortium.chain.deployment, simulation.area_servers[0].actor.keys
         cost = apart(_serve, deployment, consortium.node, keys)
         consortium.chain.sync()
-        reasons = [v.reason for v in cast.task.round.area_models[0].verdicts]
+        reasons = [v.reason for v in simulation.task.round.area_models[0].verdicts]
         require(reasons == [Reason.ACCEPTED] * participants, f"the server's verdicts: {reasons}")
     return cost
 

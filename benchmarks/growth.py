@@ -6,9 +6,9 @@ from benchmarks.measuring import require, timed
 from benchmarks.page import duration, ratio
 from benchmarks.tasks import noise_plan, require_clean, write_evidence
 from fedtrail.protocol.kinds import Kind
-from fedtrail.simulation.cast import gather
-from fedtrail.simulation.consortium import throwaway_consortium
-from fedtrail.simulation.play import play
+from fedtrail.simulation.deployment import throwaway_consortium
+from fedtrail.simulation.in_process import run_in_this_process
+from fedtrail.simulation.plan import start_simulation
 from fedtrail.simulation.runs import audit_run
 
 _PARAMETERS = 1000
@@ -32,8 +32,8 @@ def _most_gas(plan):
     """The dearest transaction, by kind of record and whether it came after the first round."""
     most = defaultdict(int)
     with throwaway_consortium() as consortium:
-        play(cast := gather(consortium, plan))
-        require_clean(cast.task)
+        run_in_this_process(simulation := start_simulation(consortium, plan))
+        require_clean(simulation.task)
         chain = consortium.chain
         for record in chain.ledger.records.values():
             transaction = f"0x{chain.ledger.entries[record.index].transaction.hex()}"
@@ -59,9 +59,9 @@ def scale(bench):
 
 def _stages(plan, folder):
     with throwaway_consortium() as consortium:
-        joining, cast = timed(gather, consortium, plan)
-        playing, _ = timed(play, cast)
-        auditing, outcome = timed(lambda: audit_run(write_evidence(cast, folder)))
-    require_clean(cast.task)
+        joining, simulation = timed(start_simulation, consortium, plan)
+        playing, _ = timed(run_in_this_process, simulation)
+        auditing, outcome = timed(lambda: audit_run(write_evidence(simulation, folder)))
+    require_clean(simulation.task)
     require(outcome.verdict == "pass", f"the audit's verdict is {outcome.verdict}")
     return joining, playing, auditing

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.measuring import require
-from fedtrail.files import write_file
+from fedtrail.support.files import write_file
 
 
 def duration(seconds):

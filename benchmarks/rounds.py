@@ -7,9 +7,9 @@ from benchmarks import flower
 from benchmarks.bench import say
 from benchmarks.page import duration, ratio
 from benchmarks.tasks import noise_plan, require_clean
-from fedtrail.simulation.cast import gather
-from fedtrail.simulation.consortium import throwaway_consortium
-from fedtrail.simulation.processes import play_apart
+from fedtrail.simulation.deployment import throwaway_consortium
+from fedtrail.simulation.plan import start_simulation
+from fedtrail.simulation.processes import run_in_processes
 
 PARTICIPANTS = 4
 
@@ -43,6 +43,8 @@ def steady_rounds(marks, participants):
 
 def _fedtrail_rounds(parameters, participants, count, marks):
     with throwaway_consortium() as consortium:
-        cast = gather(consortium, noise_plan(parameters, participants, count, marks=marks))
-        play_apart(consortium, cast)
-        require_clean(cast.task)
+        simulation = start_simulation(
+            consortium, noise_plan(parameters, participants, count, marks=marks)
+        )
+        run_in_processes(consortium, simulation)
+        require_clean(simulation.task)

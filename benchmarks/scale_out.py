@@ -5,7 +5,7 @@ import json
 from benchmarks.measuring import fedtrail, require
 from benchmarks.page import duration
 from benchmarks.traffic import area_options, write_areas
-from fedtrail.services.processes import LOOPBACK
+from fedtrail.devnet.processes import LOOPBACK
 
 
 def dask(bench):

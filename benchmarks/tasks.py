@@ -6,14 +6,14 @@ from pathlib import Path
 from benchmarks.flower_app.noise import add_noise, zeros
 from benchmarks.measuring import require
 from fedtrail.audit.bundle import write_bundle
-from fedtrail.keystore import save_key
+from fedtrail.member.keystore import save_key
 from fedtrail.protocol.verdicts import Reason
-from fedtrail.simulation.cast import Plan
+from fedtrail.simulation.plan import Plan
 
 
 @dataclass(frozen=True)
 class Noise:
-    """The `Work` of a participant."""
+    """The `Trainer` of a participant."""
 
     marks: Path | None = None
 
@@ -58,10 +58,12 @@ def require_clean(task):
     require(all(round_.signed_off for round_ in task.rounds), "a round was not signed off")
 
 
-def write_evidence(cast, folder):
+def write_evidence(simulation, folder):
     """Write what an auditor needs of a task, laid out as in a run folder."""
-    auditor = cast.auditor
-    write_bundle(folder / "run.car", auditor.ledger, [cast.task.opening], auditor.reader.fetch)
+    auditor = simulation.auditor
+    write_bundle(
+        folder / "run.car", auditor.ledger, [simulation.task.opening], auditor.reader.fetch
+    )
     (folder / "checkpoint.txt").write_text(str(auditor.ledger.checkpoint))
     save_key(folder / "keys/auditor.key", auditor.key, password="")
     return folder

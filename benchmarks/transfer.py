@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks.measuring import command, fedtrail, require
 from benchmarks.page import cells, duration, ratio, size
-from fedtrail.home import Home
+from fedtrail.devnet import durable, programs
+from fedtrail.devnet.kubo import multiaddr
 from fedtrail.ipfs.unixfs import ADD_OPTIONS
-from fedtrail.services import durable, programs
-from fedtrail.services.kubo import multiaddr
+from fedtrail.member.home import Home
 
 _PIECE = 10**6
 

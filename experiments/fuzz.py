@@ -20,17 +20,17 @@ import numpy as np
 with atheris.instrument_imports(include=["fedtrail"]):
     from fedtrail.audit.evidence import bundle_evidence
     from fedtrail.audit.verifier import replay, verify
-    from fedtrail.consortium.terms_file import read_terms
     from fedtrail.errors import FedtrailError
     from fedtrail.exchange import archives
     from fedtrail.ipfs import car
     from fedtrail.ipfs.cids import cid_text, parse_cid
-    from fedtrail.keystore import load_key
+    from fedtrail.member.keystore import load_key
+    from fedtrail.member.terms_file import read_terms
     from fedtrail.protocol import envelopes, tensors
     from fedtrail.protocol.checkpoints import Checkpoint
     from fedtrail.protocol.eip712 import Domain
     from fedtrail.protocol.kinds import Kind
-    from fedtrail.protocol.records import Entry
+    from fedtrail.protocol.records import RawRecord
     from fedtrail.trajectories.reader import inspect
 
 FIXTURE = Path(__file__).parents[1] / "tests" / "fixtures" / "format-1"
@@ -53,7 +53,7 @@ def file_of(data: bytes, name: str) -> Path:
 def records(data: bytes) -> None:
     """One record of a history, with its terms, verdicts or label, then the whole audit."""
     entries = list(LEDGER.entries)
-    entries[int.from_bytes(data[:1]) % len(entries)] = Entry(data[1:], bytes(32))
+    entries[int.from_bytes(data[:1]) % len(entries)] = RawRecord(data[1:], bytes(32))
     ledger, broken = replay(LEDGER.domain, entries)
     subjects = [r for r in ledger.records.values() if r.kind in (Kind.OPEN, Kind.PUBLISH)]
     try:

@@ -8,9 +8,9 @@ import psutil
 import pytest
 from hypothesis import settings
 
-from fedtrail.services.chain import throwaway_chain
-from fedtrail.services.kubo import throwaway_kubo
-from fedtrail.simulation.consortium import consortium_on
+from fedtrail.devnet.chain import throwaway_chain
+from fedtrail.devnet.kubo import throwaway_kubo
+from fedtrail.simulation.deployment import consortium_on
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

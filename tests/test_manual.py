@@ -18,12 +18,12 @@ import safetensors.numpy
 import torch
 
 import fedtrail
-from experiments.homes import homes_in
-from fedtrail.keystore import save_key
+from fedtrail.member.keystore import save_key
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.members import Role
-from fedtrail.simulation.runs import simulated
-from tests.jobs.test_runs import lanes, rows
+from fedtrail.simulation.runs import run_plan
+from tests.demo.test_runs import lanes, rows
+from tests.harness.homes import homes_in
 from tests.toy import Seeker, played, toy_plan
 
 ROOT = Path(__file__).parents[1]
@@ -92,7 +92,7 @@ def tracks(homes, trained):
 @pytest.fixture(scope="module")
 def ring(tmp_path_factory):
     plan = toy_plan(areas={"ring": [Seeker(1), Seeker(1.1)]}, rounds=5)
-    with simulated(plan, tmp_path_factory.mktemp("ring")) as draft:
+    with run_plan(plan, tmp_path_factory.mktemp("ring")) as draft:
         return draft.folder
 
 

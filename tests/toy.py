@@ -6,8 +6,8 @@ import numpy as np
 
 from fedtrail.audit.evidence import Evidence
 from fedtrail.protocol.terms import Policy
-from fedtrail.simulation.cast import Plan, gather
-from fedtrail.simulation.play import play
+from fedtrail.simulation.in_process import run_in_this_process
+from fedtrail.simulation.plan import Plan, start_simulation
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ def toy_plan(sizes=(2, 2, 2), rounds=2, parameters=16, policy=None, **terms):
 
 
 def played(consortium, **options):
-    """The cast of a toy task that has ended."""
-    cast = gather(consortium, toy_plan(**options))
-    play(cast)
-    return cast
+    """The simulation of a toy task that has ended."""
+    simulation = start_simulation(consortium, toy_plan(**options))
+    run_in_this_process(simulation)
+    return simulation
 
 
-def audited(cast):
-    """The audit of a cast's task on its live ledger, with the auditor's key."""
-    auditor = cast.auditor
-    evidence = Evidence(auditor.chain.sync(), auditor.reader.fetch, [cast.task.opening])
+def audited(simulation):
+    """The audit of a simulation's task on its live ledger, with the auditor's key."""
+    auditor = simulation.auditor
+    evidence = Evidence(auditor.chain.sync(), auditor.reader.fetch, [simulation.task.opening])
     return evidence.audit(auditor.ledger.checkpoint, auditor.keys)

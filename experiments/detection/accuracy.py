@@ -6,7 +6,7 @@ FEDTRAIL_DATA=DIR python experiments/detection/accuracy.py
 import ngsim
 import numpy as np
 import polars as pl
-from federation import simulated
+from federation import run_plan
 from irregular import with_irregular_events
 from output import header, row
 from scenes import ORDINARY
@@ -43,7 +43,7 @@ def irregular():
 
 
 def main():
-    detectors = [simulated(seed) for seed in ngsim.SEEDS]
+    detectors = [run_plan(seed) for seed in ngsim.SEEDS]
     conditions = {
         "as they are": lambda: ngsim.exams(ngsim.LABELLED),
         "rotated by 137°": lambda: changed(lambda t: moved(t, degrees=137)),

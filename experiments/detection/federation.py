@@ -14,10 +14,10 @@ from baselines import Cnn, CnnVae
 from safetensors import numpy as safetensors
 
 from fedtrail.detection import models, training
-from fedtrail.files import write_file
 from fedtrail.fl.rules import fusion_v1
-from fedtrail.fl.seeding import seeded
-from fedtrail.fl.training import tensors_of, with_tensors
+from fedtrail.fl.training.seeding import seeded
+from fedtrail.fl.training.torch_trainer import tensors_of, with_tensors
+from fedtrail.support.files import write_file
 
 ROUNDS = 10
 SHORT = 60  # steps a round: a quarter of the default, for sweeps of many runs
@@ -45,7 +45,7 @@ class Run:
         return with_tensors(NETWORKS[self.network](), tensors)
 
 
-def simulated(seed):
+def run_plan(seed):
     """The default detector, from a real run on a chain and Kubo."""
     out = cache_folder() / f"simulate-{seed}-{training.STEPS}"
     if not out.exists():

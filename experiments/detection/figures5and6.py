@@ -15,9 +15,9 @@ from output import header, plot, row, spread
 from safetensors.torch import save
 
 from fedtrail.detection import models
+from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.ipfs.kubo import Kubo
-from fedtrail.services.kubo import throwaway_kubo
-from fedtrail.services.swarm import connect_peers, new_swarm_key, swarm_addresses
+from fedtrail.ipfs.swarm import connect_peers, new_swarm_key, swarm_addresses
 
 NODES = 4
 MODELS = 100  # a node

@@ -13,8 +13,8 @@ import ngsim
 import polars as pl
 
 from fedtrail.detection import detect, models, training
-from fedtrail.fl.seeding import seeded
-from fedtrail.trajectories.export import write_csv
+from fedtrail.fl.training.seeding import seeded
+from fedtrail.support.tables import write_csv
 
 
 def briefly_trained():

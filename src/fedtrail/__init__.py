@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fedtrail.errors import FedtrailError, InputError
-    from fedtrail.fl.job import Job
+    from fedtrail.fl.training.job import Job
+    from fedtrail.member.client import connect
     from fedtrail.simulation.modules import Run, simulate
 
 __version__ = "0.2.0"
-__all__ = ["FedtrailError", "InputError", "Job", "Run", "simulate"]
+__all__ = ["FedtrailError", "InputError", "Job", "Run", "connect", "simulate"]
 
 # Loaded on first use, so that the audit and the command line never wait for torch.
 _MODULES = {
     "FedtrailError": "errors",
     "InputError": "errors",
     "Job": "fl.job",
+    "connect": "consortium.client",
     "Run": "simulation.modules",
     "simulate": "simulation.modules",
 }

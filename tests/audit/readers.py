@@ -3,16 +3,16 @@
 from contextlib import suppress
 
 from fedtrail.audit.evidence import Evidence, unread
-from fedtrail.audit.exports.bom import bill_of_materials
-from fedtrail.audit.exports.materials import materials_of
-from fedtrail.audit.exports.provenance import statement
-from fedtrail.audit.tracing.impact import impact_of
-from fedtrail.audit.tracing.lineage import lineage_of
-from fedtrail.audit.tracing.mermaid import flowchart
-from fedtrail.audit.tracing.text import impact_lines, lineage_tree
-from fedtrail.consortium.status import status, status_lines, terms_lines
+from fedtrail.console.explorer import audit_page
 from fedtrail.errors import FedtrailError
-from fedtrail.report.explorer import audit_page
+from fedtrail.lineage.ancestors import lineage_of
+from fedtrail.lineage.exports.bom import bill_of_materials
+from fedtrail.lineage.exports.materials import materials_of
+from fedtrail.lineage.exports.provenance import statement
+from fedtrail.lineage.impact import impact_of
+from fedtrail.lineage.mermaid import flowchart
+from fedtrail.lineage.text import impact_lines, lineage_tree
+from fedtrail.member.status import status, status_lines, terms_lines
 
 
 def read_everything(ledger):

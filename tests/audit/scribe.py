@@ -8,17 +8,17 @@ import msgspec
 
 from fedtrail.audit.bundle import write_car
 from fedtrail.audit.evidence import Evidence
-from fedtrail.audit.tracing.lineage import lineage_of
 from fedtrail.errors import Unavailable
 from fedtrail.ipfs.cids import RAW, cid_of
-from fedtrail.protocol.bodies import Label, Notice
+from fedtrail.lineage.ancestors import lineage_of
+from fedtrail.protocol.bodies import Notice, ReleaseLabel
 from fedtrail.protocol.eip712 import Domain, word
 from fedtrail.protocol.envelopes import keyring_size
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Entry, Statement
+from fedtrail.protocol.records import RawRecord, Statement
 from fedtrail.protocol.round_types import CHANNELS
 from fedtrail.protocol.terms import Area, Policy, Terms, score_units
 from fedtrail.protocol.v1.details import (
@@ -66,7 +66,7 @@ class Scribe:
         index = len(self.ledger.entries)
         raw = (START + index // 100).to_bytes(8)
         raw += sign_statement(statement, self.ledger.domain, self.keys[author])
-        return self.ledger.append(Entry(raw, hashlib.sha256(raw).digest()))
+        return self.ledger.append(RawRecord(raw, hashlib.sha256(raw).digest()))
 
     def content(self, digest=None):
         unique = str(next(self._serial)).encode()
@@ -144,7 +144,7 @@ class Scribe:
 
     def publish(self, ref, parents=(), *, copy=False, digest=None, by="publisher"):
         name, _, version = ref.partition("@")
-        label = Label(parents=tuple(parent.index for parent in parents), same_as_parent=copy)
+        label = ReleaseLabel(parents=tuple(parent.index for parent in parents), same_as_parent=copy)
         details = CONTENT.pack(10, 0) + encode_release(name, version or "1", label)
         return self.sign(Kind.PUBLISH, self.id(by), **self.content(digest), details=details)
 

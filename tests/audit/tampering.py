@@ -8,7 +8,7 @@ from fedtrail.audit.verifier import replay
 from fedtrail.audit.verifier.scope import content_of, scope_of
 from fedtrail.fl.decisions import decide
 from fedtrail.fl.rounds.inputs import Decision
-from fedtrail.protocol.records import Entry
+from fedtrail.protocol.records import RawRecord
 from fedtrail.protocol.v1.details import CONTENT, encode_verdicts, parse_body
 from fedtrail.protocol.v1.wire import parse_record, sign_statement
 from fedtrail.roles import servers
@@ -16,9 +16,9 @@ from fedtrail.roles import servers
 ROUND = 2  # Every lie is told in this round.
 
 
-def actors(cast):
-    roles = [*cast.participants, *cast.others]
-    return {actor.member.name: actor for actor in (cast.auditor, *(r.actor for r in roles))}
+def actors(simulation):
+    roles = [*simulation.participants, *simulation.others]
+    return {actor.member.name: actor for actor in (simulation.auditor, *(r.actor for r in roles))}
 
 
 def alter_statement(actor, kind, change, number=ROUND):
@@ -36,7 +36,7 @@ def alter_verdicts(actor, kind, change):
     alter_statement(actor, kind, changed)
 
 
-def alter_decision(cast, monkeypatch, area, lie, number=ROUND):
+def alter_decision(simulation, monkeypatch, area, lie, number=ROUND):
     """Have a server decide by `lie(redo, honest)`; `redo` decides with other terms or inputs."""
 
     def rule(task, round_, own_area, base, open_input, threads):
@@ -48,7 +48,7 @@ def alter_decision(cast, monkeypatch, area, lie, number=ROUND):
 
         return lie(redo, redo()) if (round_.number, own_area) == (number, area) else redo()
 
-    cast.global_server.rule = rule
+    simulation.global_server.rule = rule
     monkeypatch.setattr(servers, "decide", rule)
 
 
@@ -60,25 +60,28 @@ def keeping_verdicts(honest, other):
 class History:
     """A finished task's records, open to a chain operator with whom any member may collude."""
 
-    cast: object
+    simulation: object
     entries: list
 
     @staticmethod
-    def of(cast):
-        return History(cast, list(cast.auditor.ledger.entries))
+    def of(simulation):
+        return History(simulation, list(simulation.auditor.ledger.entries))
 
     @property
     def domain(self):
-        return self.cast.auditor.ledger.domain
+        return self.simulation.auditor.ledger.domain
 
     def find(self, kind, author, number=ROUND):
-        member = self.cast.task.members.find(author).id
+        member = self.simulation.task.members.find(author).id
         records = (parse_record(entry.raw, index) for index, entry in enumerate(self.entries))
         return next(r for r in records if (r.kind, r.author, r.round) == (kind, member, number))
 
     def entry(self, statement, time, key=None, domain=None):
-        key = key or actors(self.cast)[self.cast.task.members.name(statement.author)].keys[0]
-        return Entry(
+        key = (
+            key
+            or actors(self.simulation)[self.simulation.task.members.name(statement.author)].keys[0]
+        )
+        return RawRecord(
             time.to_bytes(8) + sign_statement(statement, domain or self.domain, key), bytes(32)
         )
 
@@ -92,19 +95,24 @@ class History:
     def write(self, path, subjects=None, keep=lambda records: records):
         """Write a well-formed bundle of these entries, and return their own checkpoint."""
         ledger, _ = replay(self.domain, self.entries)
-        opening = self.cast.task.opening
+        opening = self.simulation.task.opening
         held = [opening] if opening.index in ledger.records else []
         content = keep(content_of(ledger, scope_of(ledger, held)))
         with path.open("wb") as file:
             indexes = subjects or [opening.index]
             write_car(
-                file, self.domain, self.entries, indexes, content, self.cast.auditor.reader.fetch
+                file,
+                self.domain,
+                self.entries,
+                indexes,
+                content,
+                self.simulation.auditor.reader.fetch,
             )
         return ledger.checkpoint
 
     def audit(self, path, trust=None, **options):
         own = self.write(path, **options)
-        return audit(path, trust=trust or own, keys=self.cast.auditor.keys)
+        return audit(path, trust=trust or own, keys=self.simulation.auditor.keys)
 
 
 def blamed(outcome):

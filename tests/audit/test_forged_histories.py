@@ -10,21 +10,21 @@ from fedtrail.audit import audit
 from fedtrail.audit.bundle import write_car
 from fedtrail.audit.checkpoints import compare
 from fedtrail.errors import InputError
-from fedtrail.home import Home
 from fedtrail.ipfs import car
 from fedtrail.ipfs.cids import DAG_CBOR, RAW, cid_of, varint
 from fedtrail.ipfs.unixfs import Block, _node, blocks_of
-from fedtrail.protocol.bodies import Label
+from fedtrail.member.home import Home
+from fedtrail.protocol.bodies import ReleaseLabel
 from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.eip712 import keccak, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
-from fedtrail.protocol.records import Entry, Statement
+from fedtrail.protocol.records import RawRecord, Statement
 from fedtrail.protocol.v1.details import CONTENT, encode_release
 from fedtrail.protocol.v1.wire import sign_statement
-from fedtrail.simulation.cast import gather
-from fedtrail.simulation.consortium import consortium_on
-from fedtrail.simulation.play import play
+from fedtrail.simulation.deployment import consortium_on
+from fedtrail.simulation.in_process import run_in_this_process
+from fedtrail.simulation.plan import start_simulation
 from tests.audit.scribe import Scribe
 from tests.audit.tampering import History, actors, blamed
 from tests.toy import played, toy_plan
@@ -38,9 +38,9 @@ ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 @pytest.fixture(scope="module")
 def honest(anvil, kubo_node):
     with consortium_on(anvil.url, kubo_node) as consortium:
-        cast = played(consortium, rounds=3)
-        cast.operator_key = consortium.operator.keys[0]
-        yield cast
+        simulation = played(consortium, rounds=3)
+        simulation.operator_key = consortium.operator.keys[0]
+        yield simulation
 
 
 @pytest.fixture
@@ -73,14 +73,14 @@ def high_s(history):
     record = update(history)
     raw = history.entries[record.index].raw
     twin = (ORDER - int.from_bytes(raw[44:76])).to_bytes(32) + bytes([55 - raw[76]])
-    history.entries[record.index] = Entry(raw[:44] + twin + raw[77:], bytes(32))
+    history.entries[record.index] = RawRecord(raw[:44] + twin + raw[77:], bytes(32))
 
 
 def revoked_signer(history):
     record = update(history)
     revocation = Statement(kind=Kind.REVOKE, author=1, details=record.author.to_bytes(4))
     history.entries.insert(
-        record.index, history.entry(revocation, record.time, history.cast.operator_key)
+        record.index, history.entry(revocation, record.time, history.simulation.operator_key)
     )
 
 
@@ -92,7 +92,7 @@ def retired_key(history):
 
 def early(kind, author, **fields):
     def tamper(history):
-        task = history.cast.task
+        task = history.simulation.task
         record = next(iter(task.rounds[1].inputs[1].values()))  # The first to arrive of two.
         context = task.opening.struct_hash if kind is Kind.CANCEL else record.context
         member = task.members.find(author).id
@@ -130,7 +130,7 @@ def missing_verdict(history):
 
 def issuer_fuses(history):
     history.rewrite(
-        history.find(Kind.GLOBAL_MODEL, "global-server"), author=history.cast.task.issuer
+        history.find(Kind.GLOBAL_MODEL, "global-server"), author=history.simulation.task.issuer
     )
 
 
@@ -214,7 +214,7 @@ FORGERIES = {
         4,
     ),
     "record that is not one": (
-        lambda h: h.entries.append(Entry(b"\xff" * 200, bytes(32))),
+        lambda h: h.entries.append(RawRecord(b"\xff" * 200, bytes(32))),
         "malformed",
         None,
         None,
@@ -236,7 +236,7 @@ def swap_two(entries, at):
 
 
 def retime(entries, at):
-    entries[at] = Entry(
+    entries[at] = RawRecord(
         (int.from_bytes(entries[at].raw[:8]) - 1).to_bytes(8) + entries[at].raw[8:], bytes(32)
     )
 
@@ -274,7 +274,9 @@ def test_reordered_records_do_not_frame_an_honest_server(honest, history, path):
 def test_junk_after_the_checkpoint_does_not_excuse_an_earlier_lie(path):
     scribe = Scribe()
     scribe.round(task := scribe.task({"north": ["ann"]}, rounds=1), {"ann": 2.0})
-    scribe.bundle(path, task.opening, scribe.ledger.entries + [Entry(bytes(200), bytes(32))] * 500)
+    scribe.bundle(
+        path, task.opening, scribe.ledger.entries + [RawRecord(bytes(200), bytes(32))] * 500
+    )
     *junk, lie = audit(path, trust=scribe.ledger.checkpoint).findings
     assert len(junk) == 100
     assert (lie.rule, lie.author, lie.may_be_forged) == ("wrong_weight", "server 0", False)
@@ -389,7 +391,7 @@ def test_record_changed_inside_a_well_formed_bundle_fails(honest, path, which, w
     at = which % len(history.entries)
     raw = bytearray(history.entries[at].raw)
     raw[where % len(raw)] ^= mask
-    history.entries[at] = Entry(bytes(raw), bytes(32))
+    history.entries[at] = RawRecord(bytes(raw), bytes(32))
     assert history.audit(path, honest.auditor.ledger.checkpoint).verdict == "fail"
 
 
@@ -436,7 +438,7 @@ def test_small_bundle_cannot_stand_for_endless_records(honest, path):
 def test_small_bundle_cannot_stand_for_endless_content(path, monkeypatch):
     *_, root = blocks = endless_file(bytes(1 << 20))
     scribe = Scribe()
-    details = CONTENT.pack(root.file_bytes, 0) + encode_release("huge", "1", Label())
+    details = CONTENT.pack(root.file_bytes, 0) + encode_release("huge", "1", ReleaseLabel())
     release = scribe.sign(Kind.PUBLISH, 1, cid=root.cid, details=details)
     with monkeypatch.context() as patch, path.open("wb") as file:
         patch.setattr(car, "blocks_of", lambda file: blocks if file is None else blocks_of(file))
@@ -457,10 +459,10 @@ class TestStorageRewrittenThroughTheDevelopmentRpc:
         monkeypatch.setenv("FEDTRAIL_IPFS", consortium.node.url)
         monkeypatch.setenv("FEDTRAIL_IPFS_TOKEN", consortium.node.token)
         consortium.chain.deployment.save(Home(home).deployment_file)
-        return gather(consortium, toy_plan(rounds=1))
+        return start_simulation(consortium, toy_plan(rounds=1))
 
-    def store(self, cast, slot, value):
-        chain = cast.auditor.chain
+    def store(self, simulation, slot, value):
+        chain = simulation.auditor.chain
         chain.rpc.call(
             "anvil_setStorageAt",
             chain.deployment.registry,
@@ -469,12 +471,12 @@ class TestStorageRewrittenThroughTheDevelopmentRpc:
         )
 
     def test_untouched_chain_passes(self, live):
-        play(live)
+        run_in_this_process(live)
         outcome = audit("task:1", trust=live.auditor.ledger.checkpoint, keys=live.auditor.keys)
         assert (outcome.verdict, outcome.fusions_recomputed) == ("pass", 4)
 
     def test_running_hash(self, live, monkeypatch):
-        play(live)
+        run_in_this_process(live)
         monkeypatch.setattr("fedtrail.chain.feed.time.sleep", lambda seconds: None)
         self.store(live, word(0), keccak(b"another history"))
         outcome = audit("1", trust=live.auditor.ledger.checkpoint, keys=live.auditor.keys)

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from fedtrail.audit.evidence import Evidence
 from fedtrail.protocol import envelopes
-from fedtrail.protocol.bodies import Label
+from fedtrail.protocol.bodies import ReleaseLabel
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.releases import PUBLIC
 from fedtrail.protocol.terms import RULES
@@ -26,10 +26,10 @@ def rules_in(findings):
     ("channel", "label", "cause"),
     [
         (PUBLIC, {"format": 1, "parents": "none"}, "a label that cannot be read"),
-        (PUBLIC, Label(parents=(0,)), "not an earlier model"),
-        (PUBLIC, Label(parents=(99,)), "not an earlier model"),
-        (PUBLIC, Label(same_as_parent=True), "not an earlier model"),
-        (1, Label(), "never shared"),
+        (PUBLIC, ReleaseLabel(parents=(0,)), "not an earlier model"),
+        (PUBLIC, ReleaseLabel(parents=(99,)), "not an earlier model"),
+        (PUBLIC, ReleaseLabel(same_as_parent=True), "not an earlier model"),
+        (1, ReleaseLabel(), "never shared"),
     ],
     ids=["unreadable", "an admission", "a later record", "a copy of nothing", "no key"],
 )
@@ -58,13 +58,16 @@ def test_release_sealed_to_another_key_than_it_shared_fails(consortium):
     statement = actor.statement(Kind.PUBLISH)
     bound_to = envelopes.binding(actor.ledger.domain, statement)
     sealed = envelopes.seal([b"content"], stranger.public_bytes_raw(), bound_to)
-    outcome = published(actor, actor.store(statement, sealed, share.index), Label())
+    outcome = published(actor, actor.store(statement, sealed, share.index), ReleaseLabel())
     assert rules_in(outcome.findings) == [("bad_content", "operator")]
 
 
 def test_copy_of_a_model_that_is_no_model_file_fails(consortium):
-    cast = played(consortium, sizes=(1,), rounds=1)
-    actor, label = cast.auditor, Label(parents=(cast.task.model.index,), same_as_parent=True)
+    simulation = played(consortium, sizes=(1,), rounds=1)
+    actor, label = (
+        simulation.auditor,
+        ReleaseLabel(parents=(simulation.task.model.index,), same_as_parent=True),
+    )
     stored = actor.store(actor.statement(Kind.PUBLISH), [b"content"], PUBLIC)
     assert rules_in(published(actor, stored, label).findings) == [("wrong_parent", "auditor")]
 

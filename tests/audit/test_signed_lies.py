@@ -15,8 +15,8 @@ from fedtrail.protocol.terms import Policy
 from fedtrail.protocol.v1.details import CONTENT
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.roles import operator
-from fedtrail.simulation.cast import gather
-from fedtrail.simulation.play import play
+from fedtrail.simulation.in_process import run_in_this_process
+from fedtrail.simulation.plan import start_simulation
 from tests.audit.tampering import (
     ROUND,
     History,
@@ -46,15 +46,15 @@ class Faulty(Seeker):
 
 
 @pytest.fixture
-def cast(consortium):
-    return gather(consortium, toy_plan(sizes=(1, 3, 1)))
+def simulation(consortium):
+    return start_simulation(consortium, toy_plan(sizes=(1, 3, 1)))
 
 
 @pytest.fixture
 def finish(tmp_path):
-    def run(cast):
-        play(cast)
-        return History.of(cast).audit(tmp_path / "run.car")
+    def run(simulation):
+        run_in_this_process(simulation)
+        return History.of(simulation).audit(tmp_path / "run.car")
 
     return run
 
@@ -65,109 +65,127 @@ def assert_caught(outcome, rule, author, number=ROUND):
     assert {(f.author, f.may_be_forged) for f in outcome.findings} == {(author, False)}
 
 
-def last_input(cast, area):
-    return cast.task.inputs_of(cast.task.round, area)[-1]
+def last_input(simulation, area):
+    return simulation.task.inputs_of(simulation.task.round, area)[-1]
 
 
-def rejecting(cast, area, reason):
+def rejecting(simulation, area, reason):
     def through(record, opened):
-        if record == last_input(cast, area):
+        if record == last_input(simulation, area):
             raise Rejected(reason, record)
         return opened(record)
 
     return through
 
 
-def with_policy(cast, **changes):
-    return replace(cast.task.terms, policy=structs.replace(cast.task.terms.policy, **changes))
+def with_policy(simulation, **changes):
+    return replace(
+        simulation.task.terms, policy=structs.replace(simulation.task.terms.policy, **changes)
+    )
 
 
 @SERVERS
 class TestServer:
-    def test_drops_an_input_quietly(self, cast, finish, monkeypatch, area, server, kind):
+    def test_drops_an_input_quietly(self, simulation, finish, monkeypatch, area, server, kind):
         def lie(redo, honest):
-            return keeping_verdicts(honest, redo(through=rejecting(cast, area, Reason.UNREADABLE)))
+            return keeping_verdicts(
+                honest, redo(through=rejecting(simulation, area, Reason.UNREADABLE))
+            )
 
-        alter_decision(cast, monkeypatch, area, lie)
-        assert_caught(finish(cast), "wrong_fusion", server)
+        alter_decision(simulation, monkeypatch, area, lie)
+        assert_caught(finish(simulation), "wrong_fusion", server)
 
-    def test_adds_an_input_of_its_own(self, cast, finish, monkeypatch, area, server, kind):
+    def test_adds_an_input_of_its_own(self, simulation, finish, monkeypatch, area, server, kind):
         def lie(redo, honest):
             return replace(
                 honest, result=honest.result | {"w": honest.result["w"] + np.float32(0.01)}
             )
 
-        alter_decision(cast, monkeypatch, area, lie)
-        assert_caught(finish(cast), "wrong_fusion", server)
+        alter_decision(simulation, monkeypatch, area, lie)
+        assert_caught(finish(simulation), "wrong_fusion", server)
 
-    def test_changes_one_bit(self, cast, finish, monkeypatch, area, server, kind):
+    def test_changes_one_bit(self, simulation, finish, monkeypatch, area, server, kind):
         def lie(redo, honest):
             honest.result["w"].view(np.uint32)[3] ^= 1
             return honest
 
-        alter_decision(cast, monkeypatch, area, lie)
-        assert_caught(finish(cast), "wrong_fusion", server)
+        alter_decision(simulation, monkeypatch, area, lie)
+        assert_caught(finish(simulation), "wrong_fusion", server)
 
-    def test_swaps_in_last_rounds_input(self, cast, finish, monkeypatch, area, server, kind):
+    def test_swaps_in_last_rounds_input(self, simulation, finish, monkeypatch, area, server, kind):
         def through(record, opened):
-            stale = cast.task.inputs_of(cast.task.rounds[0], area)[-1]
-            return opened(stale if record == last_input(cast, area) else record)
+            stale = simulation.task.inputs_of(simulation.task.rounds[0], area)[-1]
+            return opened(stale if record == last_input(simulation, area) else record)
 
         alter_decision(
-            cast, monkeypatch, area, lambda redo, ok: keeping_verdicts(ok, redo(through=through))
+            simulation,
+            monkeypatch,
+            area,
+            lambda redo, ok: keeping_verdicts(ok, redo(through=through)),
         )
-        assert_caught(finish(cast), "wrong_fusion", server)
+        assert_caught(finish(simulation), "wrong_fusion", server)
 
-    def test_judges_another_record(self, cast, finish, area, server, kind):
-        alter_verdicts(actors(cast)[server], kind, lambda v: [*v[:-1], replace(v[-1], record=3)])
-        assert_caught(finish(cast), "wrong_inputs", server)
+    def test_judges_another_record(self, simulation, finish, area, server, kind):
+        alter_verdicts(
+            actors(simulation)[server], kind, lambda v: [*v[:-1], replace(v[-1], record=3)]
+        )
+        assert_caught(finish(simulation), "wrong_inputs", server)
 
-    def test_counts_one_input_twice(self, cast, finish, area, server, kind):
-        alter_verdicts(actors(cast)[server], kind, lambda v: [*v[:-1], v[0]])
-        assert_caught(finish(cast), "wrong_inputs", server)
+    def test_counts_one_input_twice(self, simulation, finish, area, server, kind):
+        alter_verdicts(actors(simulation)[server], kind, lambda v: [*v[:-1], v[0]])
+        assert_caught(finish(simulation), "wrong_inputs", server)
 
-    def test_sums_in_another_order(self, cast, finish, area, server, kind):
-        alter_verdicts(actors(cast)[server], kind, reversed)
-        assert_caught(finish(cast), "wrong_inputs", server)
+    def test_sums_in_another_order(self, simulation, finish, area, server, kind):
+        alter_verdicts(actors(simulation)[server], kind, reversed)
+        assert_caught(finish(simulation), "wrong_inputs", server)
 
-    def test_reweights_an_input(self, cast, finish, area, server, kind):
-        alter_verdicts(actors(cast)[server], kind, lambda v: [replace(v[0], weight=0.9), *v[1:]])
-        assert_caught(finish(cast), "wrong_weight", server)
+    def test_reweights_an_input(self, simulation, finish, area, server, kind):
+        alter_verdicts(
+            actors(simulation)[server], kind, lambda v: [replace(v[0], weight=0.9), *v[1:]]
+        )
+        assert_caught(finish(simulation), "wrong_weight", server)
 
     @pytest.mark.parametrize("reason", [Reason.NON_FINITE, Reason.OVERSIZED, Reason.UNKNOWN])
-    def test_rejects_a_good_input(self, cast, finish, monkeypatch, area, server, kind, reason):
+    def test_rejects_a_good_input(
+        self, simulation, finish, monkeypatch, area, server, kind, reason
+    ):
         alter_decision(
-            cast, monkeypatch, area, lambda redo, _: redo(through=rejecting(cast, area, reason))
+            simulation,
+            monkeypatch,
+            area,
+            lambda redo, _: redo(through=rejecting(simulation, area, reason)),
         )
-        assert_caught(finish(cast), "wrong_verdict", server)
+        assert_caught(finish(simulation), "wrong_verdict", server)
 
-    def test_gives_up_with_a_quorum(self, cast, finish, monkeypatch, area, server, kind):
-        alter_decision(cast, monkeypatch, area, lambda _, honest: replace(honest, result=None))
-        assert_caught(finish(cast), "wrong_quorum", server)
+    def test_gives_up_with_a_quorum(self, simulation, finish, monkeypatch, area, server, kind):
+        alter_decision(
+            simulation, monkeypatch, area, lambda _, honest: replace(honest, result=None)
+        )
+        assert_caught(finish(simulation), "wrong_quorum", server)
 
-    def test_stores_other_content_than_it_signs(self, cast, finish, area, server, kind):
+    def test_stores_other_content_than_it_signs(self, simulation, finish, area, server, kind):
         def swap(statement):
-            other = cast.task.first_model
+            other = simulation.task.first_model
             details = other.details[:8] + statement.details[8:]
             return replace(statement, cid=other.cid, details=details)
 
-        alter_statement(actors(cast)[server], kind, swap)
-        assert_caught(finish(cast), "bad_content", server)
+        alter_statement(actors(simulation)[server], kind, swap)
+        assert_caught(finish(simulation), "bad_content", server)
 
-    def test_seals_to_a_key_that_is_not_on_the_record(self, cast, finish, area, server, kind):
+    def test_seals_to_a_key_that_is_not_on_the_record(self, simulation, finish, area, server, kind):
         def redirect(statement):
             details = statement.details[:8] + (1).to_bytes(4) + statement.details[CONTENT.size :]
             return replace(statement, details=details)
 
-        alter_statement(actors(cast)[server], kind, redirect)
-        assert_caught(finish(cast), "bad_content", server)
+        alter_statement(actors(simulation)[server], kind, redirect)
+        assert_caught(finish(simulation), "bad_content", server)
 
     def test_calls_a_good_input_unavailable_but_never_unseen(
-        self, cast, finish, monkeypatch, area, server, kind
+        self, simulation, finish, monkeypatch, area, server, kind
     ):
-        through = rejecting(cast, area, Reason.UNAVAILABLE)
-        alter_decision(cast, monkeypatch, area, lambda redo, _: redo(through=through))
-        outcome = finish(cast)
+        through = rejecting(simulation, area, Reason.UNAVAILABLE)
+        alter_decision(simulation, monkeypatch, area, lambda redo, _: redo(through=through))
+        outcome = finish(simulation)
         (note,) = outcome.notes
         assert (outcome.verdict, outcome.attested["unavailable verdicts"]) == ("pass", 1)
         assert (note.rule, note.round) == ("unavailable", ROUND)
@@ -175,70 +193,78 @@ class TestServer:
         assert server in note.message
 
 
-def test_area_server_accepts_a_bad_update(cast, finish):
-    cast.participants[3].work = Faulty(1)
+def test_area_server_accepts_a_bad_update(simulation, finish):
+    simulation.participants[3].trainer = Faulty(1)
     accept = lambda v: [*v[:-1], replace(v[-1], reason=Reason.ACCEPTED)]  # noqa: E731
-    alter_verdicts(actors(cast)["south/server"], Kind.AREA_MODEL, accept)
-    assert_caught(finish(cast), "wrong_verdict", "south/server")
+    alter_verdicts(actors(simulation)["south/server"], Kind.AREA_MODEL, accept)
+    assert_caught(finish(simulation), "wrong_verdict", "south/server")
 
 
-def test_area_server_skips_the_bound(cast, finish, monkeypatch):
-    cast.participants[3].work = Faulty(1, 1000)
-    alter_decision(cast, monkeypatch, 1, lambda redo, _: redo(with_policy(cast, bound=None)))
-    assert_caught(finish(cast), "wrong_verdict", "south/server")
+def test_area_server_skips_the_bound(simulation, finish, monkeypatch):
+    simulation.participants[3].trainer = Faulty(1, 1000)
+    alter_decision(
+        simulation, monkeypatch, 1, lambda redo, _: redo(with_policy(simulation, bound=None))
+    )
+    assert_caught(finish(simulation), "wrong_verdict", "south/server")
 
 
-def test_area_server_fuses_without_a_quorum(cast, finish, monkeypatch):
-    cast.participants[2].work = cast.participants[3].work = Faulty(1)
-    alter_decision(cast, monkeypatch, 1, lambda redo, _: redo(with_policy(cast, area_quorum=0.0)))
-    assert_caught(finish(cast), "wrong_quorum", "south/server")
+def test_area_server_fuses_without_a_quorum(simulation, finish, monkeypatch):
+    simulation.participants[2].trainer = simulation.participants[3].trainer = Faulty(1)
+    alter_decision(
+        simulation, monkeypatch, 1, lambda redo, _: redo(with_policy(simulation, area_quorum=0.0))
+    )
+    assert_caught(finish(simulation), "wrong_quorum", "south/server")
 
 
 @pytest.mark.parametrize("change", [{"delta": 0.4}, {"across_areas": "mean"}], ids=["δ", "rule"])
-def test_global_server_uses_another(cast, finish, monkeypatch, change):
-    alter_decision(cast, monkeypatch, None, lambda redo, _: redo(with_policy(cast, **change)))
-    outcome = finish(cast)
+def test_global_server_uses_another(simulation, finish, monkeypatch, change):
+    alter_decision(
+        simulation, monkeypatch, None, lambda redo, _: redo(with_policy(simulation, **change))
+    )
+    outcome = finish(simulation)
     assert_caught(outcome, "wrong_weight", "global-server")
     assert ("wrong_fusion", "global-server", ROUND) in blamed(outcome)
-    assert cast.task.round.outcome == "disputed"
+    assert simulation.task.round.outcome == "disputed"
 
 
 @pytest.mark.parametrize("lie", ["moved medoid", "other k"])
 def test_global_server_records_a_wrong_clustering(consortium, finish, monkeypatch, lie):
-    cast = gather(consortium, toy_plan(rounds=1, clustering=True, policy=Policy(k=3)))
+    simulation = start_simulation(
+        consortium, toy_plan(rounds=1, clustering=True, policy=Policy(k=3))
+    )
     lies = {
         "moved medoid": lambda _, ok: Decision(ok.verdicts, {"medoids": ok.result["medoids"] + 1}),
-        "other k": lambda redo, _: redo(with_policy(cast, k=2)),
+        "other k": lambda redo, _: redo(with_policy(simulation, k=2)),
     }
-    alter_decision(cast, monkeypatch, None, lies[lie])
-    assert_caught(finish(cast), "wrong_clustering", "global-server")
+    alter_decision(simulation, monkeypatch, None, lies[lie])
+    assert_caught(finish(simulation), "wrong_clustering", "global-server")
 
 
-def test_issuer_disputes_a_right_fusion(cast, finish):
+def test_issuer_disputes_a_right_fusion(simulation, finish):
     dispute = lambda statement: replace(statement, kind=Kind.DISPUTE, details=b"")  # noqa: E731
-    alter_statement(cast.issuer.actor, Kind.SIGN_OFF, dispute)
-    assert_caught(finish(cast), "false_dispute", "issuer")
+    alter_statement(simulation.issuer.actor, Kind.SIGN_OFF, dispute)
+    assert_caught(finish(simulation), "false_dispute", "issuer")
 
 
-def test_issuer_signs_off_a_wrong_fusion(cast, tmp_path, monkeypatch):
+def test_issuer_signs_off_a_wrong_fusion(simulation, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         alter_decision(
-            cast,
+            simulation,
             patch,
             None,
-            lambda redo, ok: keeping_verdicts(ok, redo(with_policy(cast, delta=0.1))),
+            lambda redo, ok: keeping_verdicts(ok, redo(with_policy(simulation, delta=0.1))),
         )
         patch.setattr(review, "recompute", lambda *arguments: [])
-        play(cast)
-    found = blamed(History.of(cast).audit(tmp_path / "run.car"))
+        run_in_this_process(simulation)
+    found = blamed(History.of(simulation).audit(tmp_path / "run.car"))
     assert found == [("wrong_fusion", "global-server", ROUND), ("false_sign_off", "issuer", ROUND)]
 
 
 @pytest.mark.parametrize("lie", ["another key", "garbage", "left out"])
 def test_area_server_wraps_its_key_wrongly_for_the_auditor(
-    consortium, cast, finish, monkeypatch, lie
+    consortium, simulation, finish, monkeypatch, lie
 ):
-    auditor, honest = cast.auditor.member.id, envelopes.make_keyring
+    auditor, honest = simulation.auditor.member.id, envelopes.make_keyring
 
     def make_keyring(key, readers, bound_to):
         wraps = envelopes.read_keyring(honest(key, readers, bound_to))
@@ -247,14 +273,14 @@ def test_area_server_wraps_its_key_wrongly_for_the_auditor(
         return b"FTK\x01" + b"".join(m.to_bytes(4) + wrap for m, wrap in wraps.items() if wrap)
 
     operator.revoke(consortium.operator, consortium.admit("passer-by", 1).member)  # A new epoch.
-    server = actors(cast)["south/server"]
+    server = actors(simulation)["south/server"]
     with monkeypatch.context() as patch:
         patch.setattr(envelopes, "make_keyring", make_keyring)
-        statement = server.statement(Kind.CHANNEL, task=cast.task.id, area=1)
+        statement = server.statement(Kind.CHANNEL, task=simulation.task.id, area=1)
         key = X25519PrivateKey.generate()
-        record = server.share_key(statement, key, cast.task.readers(0, 1))
+        record = server.share_key(statement, key, simulation.task.readers(0, 1))
     server.reader._unwrapped[record.index] = key
-    outcome = finish(cast)
+    outcome = finish(simulation)
     assert_caught(outcome, "wrong_wrap", "south/server", None)
     assert {item.author for item in outcome.unchecked} == {"south/server"}
 
@@ -271,11 +297,11 @@ def test_area_server_wraps_its_key_wrongly_for_the_auditor(
     ],
     ids=["signs another digest", "copies a neighbour's envelope", "names another key"],
 )
-def test_participant_cannot_frame_its_server(cast, finish, change, reason):
-    alter_statement(actors(cast)["south/1"], Kind.UPDATE, lambda s: s)  # It sends at once.
-    neighbour = lambda: next(iter(cast.task.round.inputs[1].values()))  # noqa: E731
-    alter_statement(actors(cast)["south/3"], Kind.UPDATE, lambda s: change(s, neighbour()))
-    outcome = finish(cast)
+def test_participant_cannot_frame_its_server(simulation, finish, change, reason):
+    alter_statement(actors(simulation)["south/1"], Kind.UPDATE, lambda s: s)  # It sends at once.
+    neighbour = lambda: next(iter(simulation.task.round.inputs[1].values()))  # noqa: E731
+    alter_statement(actors(simulation)["south/3"], Kind.UPDATE, lambda s: change(s, neighbour()))
+    outcome = finish(simulation)
     assert outcome.verdict == "pass"
     assert [(note.rule, note.author, note.round) for note in outcome.notes] == [
         ("rejected", "south/3", ROUND)
@@ -294,19 +320,19 @@ def test_participant_cannot_frame_its_server(cast, finish, change, reason):
     ],
     ids=["all good", "a bad update", "a huge update", "no target", "an area without a quorum"],
 )
-def test_honest_servers_always_pass(cast, finish, faulty, factor, notes):
+def test_honest_servers_always_pass(simulation, finish, faulty, factor, notes):
     for position in faulty:
-        cast.participants[position].work = Faulty(1, factor)
-    outcome = finish(cast)
+        simulation.participants[position].trainer = Faulty(1, factor)
+    outcome = finish(simulation)
     assert (outcome.verdict, {note.rule for note in outcome.notes}) == ("pass", notes)
 
 
-def test_identical_updates_are_reported_and_used(cast, finish):
+def test_identical_updates_are_reported_and_used(simulation, finish):
     class Twin:
         def train(self, base, seed):
             return Seeker(1.2).train(base, 0)
 
-    cast.participants[1].work = cast.participants[2].work = Twin()
-    outcome = finish(cast)
+    simulation.participants[1].trainer = simulation.participants[2].trainer = Twin()
+    outcome = finish(simulation)
     assert outcome.verdict == "pass"
     assert {(note.rule, note.author) for note in outcome.notes} == {("identical", "south/2")}

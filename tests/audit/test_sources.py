@@ -6,17 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from fedtrail.audit import audit, live
+from fedtrail import connect
+from fedtrail.audit import audit
 from fedtrail.audit.bundle import write_bundle
-from fedtrail.audit.checkpoints import history
-from fedtrail.audit.exports import export_bundle
-from fedtrail.audit.sources import locate
 from fedtrail.audit.verifier import replay
 from fedtrail.errors import FedtrailError, InputError, Unavailable
-from fedtrail.files import write_file
-from fedtrail.home import Home
 from fedtrail.ipfs.kubo import Kubo
+from fedtrail.member import live
+from fedtrail.member.home import Home
 from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.support.files import write_file
 from tests.audit.scribe import Scribe
 from tests.audit.story import told
 from tests.audit.tampering import blamed
@@ -32,18 +31,20 @@ def story(anvil, kubo_node, tmp_path_factory):
 
 @pytest.fixture
 def ledger(story):
-    return story.cast.auditor.ledger
+    return story.simulation.auditor.ledger
 
 
 @pytest.fixture
 def proof(story, ledger):
-    return {"trust": ledger.checkpoint, "keys": story.cast.auditor.keys}
+    return {"trust": ledger.checkpoint, "keys": story.simulation.auditor.keys}
 
 
 @pytest.fixture
 def run(story, ledger, tmp_path):
-    folder, cast = tmp_path / "run", story.cast
-    write_bundle(folder / "run.car", ledger, [cast.task.opening], cast.auditor.reader.fetch)
+    folder, simulation = tmp_path / "run", story.simulation
+    write_bundle(
+        folder / "run.car", ledger, [simulation.task.opening], simulation.auditor.reader.fetch
+    )
     shutil.copy(story.folder / "model.safetensors", folder)
     return folder
 
@@ -56,7 +57,7 @@ def joined(story, home):
 
 def test_a_run_folder_passes_only_with_its_own_model(story, run, proof):
     model = run / "model.safetensors"
-    assert audit(run, **proof).model == story.cast.task.model
+    assert audit(run, **proof).model == story.simulation.task.model
     assert audit(run, **proof).verdict == audit(model, **proof).verdict == "pass"
     model.write_bytes(model.read_bytes()[:-1] + b"\1")
     assert blamed(audit(run, **proof)) == [("other_model", None, None)]
@@ -65,7 +66,7 @@ def test_a_run_folder_passes_only_with_its_own_model(story, run, proof):
 
 
 def test_a_verdict_on_a_rejected_update_says_that_it_is_no_result(story, run, proof):
-    update = story.cast.task.inputs_of(story.cast.task.rounds[0], 1)[-1]
+    update = story.simulation.task.inputs_of(story.simulation.task.rounds[0], 1)[-1]
     note = audit(f"record:{update.index}", bundle=run, **proof).notes[0]
     assert (note.rule, note.author, note.round) == ("not_signed_off", "south/2", 1)
 
@@ -100,18 +101,22 @@ def test_slips_are_input_errors_that_name_the_thing(story, run, ledger):
 def test_a_bundle_older_than_the_saved_checkpoint_is_checked_through_the_chain(
     story, ledger, joined, tmp_path
 ):
-    cast, old = story.cast, tmp_path / "old.car"
-    earlier, _ = replay(ledger.domain, ledger.entries[: cast.task.last_index + 1])
-    write_bundle(old, earlier, [cast.task.opening], cast.auditor.reader.fetch)
+    simulation, old = story.simulation, tmp_path / "old.car"
+    earlier, _ = replay(ledger.domain, ledger.entries[: simulation.task.last_index + 1])
+    write_bundle(old, earlier, [simulation.task.opening], simulation.auditor.reader.fetch)
     joined.save_checkpoint(ledger.domain, ledger.checkpoint)
-    assert audit(old, keys=cast.auditor.keys).verdict == "pass"
+    assert audit(old, keys=simulation.auditor.keys).verdict == "pass"
     *kept, last = earlier.entries
     retimed = replace(last, raw=(int.from_bytes(last.raw[:8]) + 1).to_bytes(8) + last.raw[8:])
     forged, _ = replay(ledger.domain, [*kept, retimed])
-    write_bundle(tmp_path / "forged.car", forged, [cast.task.opening], cast.auditor.reader.fetch)
+    write_bundle(
+        tmp_path / "forged.car", forged, [simulation.task.opening], simulation.auditor.reader.fetch
+    )
     assert blamed(audit(tmp_path / "forged.car")) == [("forked_history", None, None)]
     joined.deployment_file.unlink()
-    assert [gap.rule for gap in audit(old, keys=cast.auditor.keys).unchecked] == ["no_checkpoint"]
+    assert [gap.rule for gap in audit(old, keys=simulation.auditor.keys).unchecked] == [
+        "no_checkpoint"
+    ]
 
 
 def test_a_chain_without_the_head_that_this_home_saw_gives_no_checkpoint(ledger, joined, proof):
@@ -120,20 +125,20 @@ def test_a_chain_without_the_head_that_this_home_saw_gives_no_checkpoint(ledger,
     assert joined.seen_checkpoint(ledger.domain) == seen
     assert blamed(audit("task:1", **proof)) == [("rewritten_chain", None, None)]
     with pytest.raises(FedtrailError, match="no longer shows the history"):
-        history(None)
+        connect().history()
 
 
 def test_a_live_export_takes_small_files_together(run, joined, tmp_path, monkeypatch):
     monkeypatch.delattr(Kubo, "stream")
     monkeypatch.setattr(live, "_SHORT_PATIENCE", 300)
-    export_bundle(locate("task:1"), tmp_path / "live.car")
+    connect().export_bundle("task:1", tmp_path / "live.car")
     assert (tmp_path / "live.car").read_bytes() == (run / "run.car").read_bytes()
 
 
 def test_lost_content_spares_the_rest_and_is_waited_for_once(story, joined, monkeypatch):
-    first = story.cast.task.first_model
+    first = story.simulation.task.first_model
     lost = Scribe().publish("lost")
-    stored = b"".join(story.cast.auditor.reader.fetch(first))
+    stored = b"".join(story.simulation.auditor.reader.fetch(first))
     asked, stream = [], Kubo.stream
 
     def impatient(kubo, cid, size):

@@ -1,10 +1,10 @@
 import pytest
 
-from experiments.homes import homes_in
-from fedtrail.services.chain import throwaway_chain
-from fedtrail.simulation.consortium import consortium_on
+from fedtrail.devnet.chain import throwaway_chain
+from fedtrail.simulation.deployment import consortium_on
 from tests.chain.proxy import running
 from tests.chain.relay import Relay
+from tests.harness.homes import homes_in
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from msgspec import structs
 from fedtrail.chain import feed
 from fedtrail.chain.follower import Follower
 from fedtrail.protocol.members import Role
-from fedtrail.simulation.consortium import consortium_on
+from fedtrail.simulation.deployment import consortium_on
 from tests.chain.hosted import hosted
 
 

@@ -16,7 +16,7 @@ from fedtrail.protocol.violations import Violation
 from fedtrail.roles import loop
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.servers import AreaServer
-from fedtrail.simulation.consortium import consortium_on
+from fedtrail.simulation.deployment import consortium_on
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import re
 from collections import Counter
 
 from tests.chain.hosted import WIDEST_LOGS, hosted
-from tests.consortium.calls import ledger_of, open_pair, start_pair
+from tests.member.calls import ledger_of, open_pair, start_pair
 
 
 def test_a_task_and_its_audit_finish_behind_a_hosted_node(homes, own_anvil, kubo_node):

@@ -8,22 +8,23 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
+from fedtrail import connect
 from fedtrail.chain import deploy, pool
 from fedtrail.chain.client import Chain
+from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.gas import MAX_GAS, Fees
 from fedtrail.chain.rpc import Rpc
-from fedtrail.consortium import local
-from fedtrail.consortium.doctor import examine
+from fedtrail.devnet import chain as chain_service
 from fedtrail.errors import FedtrailError, InputError, TransientError
-from fedtrail.home import Home
+from fedtrail.member.doctor import examine
+from fedtrail.member.home import Home
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.terms import Deadlines
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.issuer import open_task
-from fedtrail.services import chain as chain_service
-from fedtrail.simulation.cast import gather
+from fedtrail.simulation.plan import start_simulation
 from tests.chain.relay import BFT_MARK
 from tests.chain.test_sending import announce
 from tests.toy import toy_plan
@@ -121,15 +122,15 @@ def test_stored_confirmations_are_spared_on_qbft_but_not_on_a_nodes_mere_word(ow
 
 
 def test_deadlines_that_confirming_would_use_up_are_refused(own, relay):
-    cast = gather(own, toy_plan(sizes=(1,)))
+    simulation = start_simulation(own, toy_plan(sizes=(1,)))
     relay.finality_lag = 64
     relay.ask("anvil_mine", 100, 12)
     deployment = structs.replace(own.chain.deployment, rpc=relay.url, confirmations=130)
     with closing(Chain(deployment)) as chain:
         chain.sync()
         chain.send = lambda *_: pytest.fail("the task was opened")
-        issuer = Actor(chain, own.kubo, cast.issuer.actor.keys)
-        terms = replace(cast.task.terms, deadlines=Deadlines())
+        issuer = Actor(chain, own.kubo, simulation.issuer.actor.keys)
+        terms = replace(simulation.task.terms, deadlines=Deadlines())
         with pytest.raises(InputError, match=r"768 s .* for area_model, global_model, sign_off "):
             open_task(issuer, terms, toy_plan().first_model)
         chain.require_time(Deadlines(area_model=2400, global_model=2400, sign_off=2400))
@@ -137,9 +138,9 @@ def test_deadlines_that_confirming_would_use_up_are_refused(own, relay):
 
 def test_deploying_again_changes_the_confirmations(own_anvil, home, monkeypatch):
     monkeypatch.setenv("FEDTRAIL_PASSWORD", "")
-    first = local.deploy(Home(home), own_anvil.url)
+    first = Deployment.load(connect(home).deploy(own_anvil.url))
     Rpc(own_anvil.url).call("anvil_mine", 5)
-    again = local.deploy(Home(home), own_anvil.url, confirmations=5)
+    again = Deployment.load(connect(home).deploy(own_anvil.url, confirmations=5))
     assert again == structs.replace(first, confirmations=5) == Home(home).deployment()
 
 

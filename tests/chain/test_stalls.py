@@ -13,17 +13,17 @@ from typer.testing import CliRunner
 from fedtrail.chain import pool
 from fedtrail.chain.client import Chain
 from fedtrail.cli.main import app
-from fedtrail.consortium.doctor import examine
+from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.errors import InputError, TransientError
-from fedtrail.home import Home
+from fedtrail.member.doctor import examine
+from fedtrail.member.home import Home
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.tasks import Phase
 from fedtrail.protocol.terms import Deadlines
 from fedtrail.roles import loop
 from fedtrail.roles.actor import Actor
-from fedtrail.services.chain import throwaway_chain
-from fedtrail.simulation.cast import gather
-from fedtrail.simulation.consortium import consortium_on
+from fedtrail.simulation.deployment import consortium_on
+from fedtrail.simulation.plan import start_simulation
 from tests.chain.proxy import running
 from tests.chain.relay import Relay
 from tests.toy import toy_plan
@@ -36,13 +36,13 @@ TRUE_TIME = time.time
 class Scene:
     """A task in its first round, and the home of its first participant."""
 
-    cast: object
+    simulation: object
     home: Home
     monkeypatch: pytest.MonkeyPatch
 
     @property
     def rpc(self):
-        return self.cast.issuer.actor.chain.rpc
+        return self.simulation.issuer.actor.chain.rpc
 
     def set_own_clock(self, ahead):
         self.monkeypatch.setattr(time, "time", lambda: TRUE_TIME() + ahead)
@@ -63,12 +63,12 @@ class Scene:
 
     def send_an_update(self):
         """Returns the error of a participant whose update is not mined."""
-        for role in self.cast.others:
-            role.step(self.cast.task)
+        for role in self.simulation.others:
+            role.step(self.simulation.task)
         self.stop_mining()
         with self.monkeypatch.context() as patch, pytest.raises(TransientError) as failure:
             patch.setattr(pool, "_MINED_SECONDS", 0)
-            self.cast.participants[0].step(self.cast.task)
+            self.simulation.participants[0].step(self.simulation.task)
         return str(failure.value)
 
     def faults(self, *names):
@@ -100,11 +100,13 @@ def scene(request, kubo_node, home, monkeypatch):
         running(Relay(node)) as relay,
         consortium_on(node.url, kubo_node) as consortium,
     ):
-        cast = gather(consortium, toy_plan(sizes=(2,), rounds=1, deadlines=DEADLINES))
-        (member := Home(home)).add_key(cast.participants[0].actor.key, first=True)
+        simulation = start_simulation(
+            consortium, toy_plan(sizes=(2,), rounds=1, deadlines=DEADLINES)
+        )
+        (member := Home(home)).add_key(simulation.participants[0].actor.key, first=True)
         url = relay.url if request.param == "besu" else node.url
         structs.replace(consortium.chain.deployment, rpc=url).save(member.deployment_file)
-        yield Scene(cast, member, monkeypatch)
+        yield Scene(simulation, member, monkeypatch)
 
 
 def on(*chains):
@@ -115,7 +117,7 @@ def on(*chains):
 @pytest.mark.parametrize("ahead", [900, -900], ids=["fast", "slow"])
 def test_roles_with_a_wrong_clock_finish_their_task(scene, ahead):
     scene.set_own_clock(ahead)
-    roles = (*scene.cast.participants, *scene.cast.others)
+    roles = (*scene.simulation.participants, *scene.simulation.others)
     with scene.home.chain() as chain:
         for role in roles:
             role.actor = Actor(chain, role.actor.kubo, role.actor.keys)
@@ -131,7 +133,9 @@ def test_role_with_a_slow_clock_sends_the_timeout_when_it_is_due(scene):
     scene.rpc.call("evm_increaseTime", 600)
     scene.rpc.call("evm_mine")
     with scene.home.chain() as chain:
-        (issuer := scene.cast.issuer).actor = Actor(chain, None, scene.cast.issuer.actor.keys)
+        (issuer := scene.simulation.issuer).actor = Actor(
+            chain, None, scene.simulation.issuer.actor.keys
+        )
         assert loop.advance(issuer, task := chain.ledger.task(1))
     assert task.round.closed_by.kind is Kind.TIMEOUT
 
@@ -183,7 +187,7 @@ def test_running_role_logs_a_halt(scene, caplog):
 @on("anvil", "ganache", "besu")
 def test_member_who_has_sent_is_not_waited_for(scene):
     assert "The chain has halted" in scene.send_an_update()
-    sender, other = (role.actor.member.name for role in scene.cast.participants)
+    sender, other = (role.actor.member.name for role in scene.simulation.participants)
     assert [wait["members"] for wait in scene.status("--json")["waiting"]] == [[other]]
     assert f"waiting for the chain to confirm what {sender} sent" in scene.status()
 
@@ -217,16 +221,19 @@ def test_idle_chain_and_one_with_rare_empty_blocks_are_not_halted(scene):
 
 @on("anvil")
 def test_record_that_awaits_confirmation_is_neither_waited_for_nor_timed_out(scene):
-    cast, task = scene.cast, scene.cast.task
-    for role in (*cast.others, *cast.participants):
+    simulation, task = scene.simulation, scene.simulation.task
+    for role in (*simulation.others, *simulation.participants):
         role.step(task)
     scene.rpc.call("anvil_mine", 3)
-    cast.area_servers[0].step(task)
+    simulation.area_servers[0].step(task)
     structs.replace(scene.home.deployment(), confirmations=2).save(scene.home.deployment_file)
     status = scene.status("--json")
-    assert (status["waiting"], status["sent"]) == ([], [cast.area_servers[0].actor.member.name])
+    assert (status["waiting"], status["sent"]) == (
+        [],
+        [simulation.area_servers[0].actor.member.name],
+    )
     scene.let_pass(600)
     with closing(Chain(scene.home.deployment())) as chain:
         chain.send = lambda *_: pytest.fail("it sent a timeout")
-        cast.issuer.actor = Actor(chain, None, cast.issuer.actor.keys)
-        assert not loop.advance(cast.issuer, chain.sync().task(1))
+        simulation.issuer.actor = Actor(chain, None, simulation.issuer.actor.keys)
+        assert not loop.advance(simulation.issuer, chain.sync().task(1))

@@ -12,8 +12,8 @@ import torch
 from experiments.clustering.federation import SECRET, federate
 from experiments.clustering.scenes import bend, city
 from fedtrail.clustering import federated
-from fedtrail.consortium.serving import Equipment
-from fedtrail.fl.training import tensors_of
+from fedtrail.fl.training.torch_trainer import tensors_of
+from fedtrail.jobs.code import code_for
 from fedtrail.protocol.terms import Policy
 
 
@@ -119,7 +119,9 @@ def work_on(tracks, folder, policy):
     points = {"vehicle_id": np.repeat(tracks.vehicles, np.diff(tracks.offsets)), "t": tracks.time}
     pl.DataFrame(points | {"x": tracks.xy[:, 0], "y": tracks.xy[:, 1]}).write_csv(folder / "a.csv")
     task = SimpleNamespace(terms=SimpleNamespace(policy=policy))
-    return Equipment(data=folder / "a.csv").work(task)
+    return code_for(task.terms.policy, None).work(
+        folder / "a.csv", task.terms.policy.settings, None
+    )
 
 
 @pytest.mark.parametrize(("vehicles", "sends"), [(9, False), (10, True)])

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
+from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.protocol.eip712 import word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
@@ -14,7 +15,6 @@ from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import Statement
 from fedtrail.protocol.tasks import Phase as TaskPhase
 from fedtrail.protocol.terms import Area, Policy
-from fedtrail.services.chain import throwaway_chain
 from tests.audit.readers import read_everything
 from tests.contracts.world import ANN, BOB, CID, CY, HUB, NORTH, SOUTH, STEP, TERMS, World
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from fedtrail.chain import contracts
-from fedtrail.chain.compiler import compile_contracts
+from fedtrail.devnet.compiler import compile_contracts
 from fedtrail.errors import InputError
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role

@@ -8,6 +8,7 @@ from eth_account.messages import encode_typed_data
 
 from fedtrail.chain import contracts
 from fedtrail.chain.rpc import RpcError
+from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.protocol.eip712 import address_text, keccak
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind, Purpose
@@ -17,7 +18,6 @@ from fedtrail.protocol.tasks import Phase
 from fedtrail.protocol.terms import Area
 from fedtrail.protocol.v1.wire import CODES, sign_statement
 from fedtrail.protocol.violations import Violation
-from fedtrail.services.chain import throwaway_chain
 from tests.contracts.world import ANN, BOB, CY, HUB, ISSUER, NORTH, OPERATOR, STEP, TERMS, World
 
 pytestmark = pytest.mark.xdist_group("contracts")

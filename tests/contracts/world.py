@@ -9,13 +9,13 @@ import msgspec
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deploy import deploy_contracts
 from fedtrail.ipfs.cids import RAW, cid_of
-from fedtrail.protocol.bodies import Label, Notice
+from fedtrail.protocol.bodies import Notice, ReleaseLabel
 from fedtrail.protocol.eip712 import keccak, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.records import Entry, Statement
+from fedtrail.protocol.records import RawRecord, Statement
 from fedtrail.protocol.tasks import Phase
 from fedtrail.protocol.terms import Area, Deadlines, Terms
 from fedtrail.protocol.v1.details import (
@@ -80,7 +80,7 @@ class World:
             self.chain.rpc.call("eth_getBlockByNumber", "latest", False)["timestamp"], 16
         )
         try:
-            self.ledger.append(Entry(self.now.to_bytes(8) + signed, bytes(32)))
+            self.ledger.append(RawRecord(self.now.to_bytes(8) + signed, bytes(32)))
         except Violation as violation:
             expected = violation
         assert getattr(refusal, "rule", None) == getattr(expected, "rule", None)
@@ -180,7 +180,7 @@ class World:
         return replace(self.in_round(Kind.CANCEL, ISSUER), context=self.task.opening.struct_hash)
 
     def publication(self, author, name, version):
-        details = CONTENT.pack(7, 0) + encode_release(name, version, Label())
+        details = CONTENT.pack(7, 0) + encode_release(name, version, ReleaseLabel())
         return Statement(kind=Kind.PUBLISH, author=author, cid=CID, details=details)
 
     def recall(self, author, publication):

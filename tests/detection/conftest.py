@@ -2,7 +2,7 @@ import pytest
 from safetensors.torch import save_file
 
 from fedtrail.detection import models, training
-from fedtrail.fl.seeding import seeded
+from fedtrail.fl.training.seeding import seeded
 from fedtrail.trajectories.traffic import demo_areas
 
 

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 from fedtrail.detection import detect, models, scoring, training
+from fedtrail.detection.job import job
 from fedtrail.detection.labels import NAMES, Label
 from fedtrail.detection.synthesis import with_anomalies
 from fedtrail.errors import InputError
-from fedtrail.jobs.detection import job
 from fedtrail.trajectories import read
 from tests.detection.roads import TIME, frame_of, tracks_of, traffic
 

@@ -11,7 +11,7 @@ from fedtrail.detection import detect, models, scoring, training, windows
 from fedtrail.detection.labels import NAMES
 from fedtrail.detection.synthesis import with_anomalies
 from fedtrail.errors import InputError
-from fedtrail.fl.seeding import seeded
+from fedtrail.fl.training.seeding import seeded
 from tests.detection.roads import TIME, path, tracks_of, traffic, wave
 
 

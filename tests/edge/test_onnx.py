@@ -17,10 +17,10 @@ from fedtrail.edge.releasing import publish_onnx
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.exchange.publishing import Listing, publish_path, recall
 from fedtrail.exchange.pulling import checked_content
-from fedtrail.fl.seeding import seeded
-from fedtrail.fl.training import tensors_of
-from fedtrail.home import Home
-from fedtrail.keystore import save_key
+from fedtrail.fl.training.seeding import seeded
+from fedtrail.fl.training.torch_trainer import tensors_of
+from fedtrail.member.home import Home
+from fedtrail.member.keystore import save_key
 from fedtrail.protocol import tensors
 from fedtrail.protocol.bodies import Notice
 from fedtrail.trajectories.traffic import Lane, drive

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import flower
-from fedtrail.home import Home
-from fedtrail.keystore import save_key
+from fedtrail.member.home import Home
+from fedtrail.member.keystore import save_key
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

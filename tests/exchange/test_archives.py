@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.exchange import archives
 from fedtrail.exchange.archives import BadArchive, pack, unpack
-from fedtrail.streams import rechunk
+from fedtrail.support.streams import rechunk
 
 names = st.text("abé模 -", min_size=1, max_size=4)
 trees = st.recursive(

@@ -10,7 +10,7 @@ from fedtrail.errors import FedtrailError, InputError
 from fedtrail.exchange import progress
 from fedtrail.exchange.publishing import Listing, publish_model, publish_path, recall, share
 from fedtrail.exchange.pulling import pull
-from fedtrail.keystore import save_key
+from fedtrail.member.keystore import save_key
 from fedtrail.protocol import tensors
 from fedtrail.protocol.bodies import Notice
 from fedtrail.protocol.eip712 import address_text
@@ -186,13 +186,13 @@ def test_long_transfer_says_how_far_it_is(ann, model, out, monkeypatch, caplog):
 
 
 def test_audit_of_a_release_goes_back_through_its_parents_to_the_task(consortium, model, tmp_path):
-    cast = played(consortium)
-    issuer, file = cast.issuer.actor, tmp_path / "result.safetensors"
-    file.write_bytes(tensors.dump(issuer.reader.tensors(cast.task.model)))
+    simulation = played(consortium)
+    issuer, file = simulation.issuer.actor, tmp_path / "result.safetensors"
+    file.write_bytes(tensors.dump(issuer.reader.tensors(simulation.task.model)))
     result = publish_path(issuer, file, Listing(name="result"))
-    assert result.parents == (cast.task.model.index,)
+    assert result.parents == (simulation.task.model.index,)
     tuned = publish_path(issuer, model, Listing(name="tuned", parents=[result.record]))
-    outcome = audit_of(cast.auditor, tuned, tmp_path / "a.car")
+    outcome = audit_of(simulation.auditor, tuned, tmp_path / "a.car")
     assert (outcome.verdict, outcome.fusions_recomputed) == ("pass", 8)
     assert (outcome.recomputed["releases"], outcome.attested["parents"]) == (2, 1)
 
@@ -200,11 +200,11 @@ def test_audit_of_a_release_goes_back_through_its_parents_to_the_task(consortium
 def test_release_that_falsely_claims_to_be_a_tasks_model_fails_the_audit(
     consortium, tmp_path, monkeypatch
 ):
-    cast = played(consortium)
-    issuer = cast.issuer.actor
+    simulation = played(consortium)
+    issuer = simulation.issuer.actor
     monkeypatch.setattr(issuer.reader, "tensors", lambda record: {"w": np.ones(3)})
-    release = publish_model(issuer, cast.task.model, Listing(name="result"))
-    assert blamed(audit_of(cast.auditor, release, tmp_path / "a.car")) == [
+    release = publish_model(issuer, simulation.task.model, Listing(name="result"))
+    assert blamed(audit_of(simulation.auditor, release, tmp_path / "a.car")) == [
         ("wrong_parent", "issuer", None)
     ]
 

@@ -9,7 +9,7 @@ import pytest
 from fedtrail.fl.decisions import decide
 from fedtrail.fl.rules import fusion_v1
 from fedtrail.protocol.terms import Policy
-from fedtrail.simulation.consortium import consortium_on
+from fedtrail.simulation.deployment import consortium_on
 from tests.toy import Seeker, audited, played
 
 ORIGIN = {"w": np.zeros(2, np.float32)}
@@ -30,10 +30,13 @@ def one_round(consortium, areas, first=ORIGIN, **policy):
         f"a{i}": [m if isinstance(m, Sends) else Sends(m) for m in a] for i, a in enumerate(areas)
     }
     options = {"first_model": first, "areas": works, "scoring": None, "policy": Policy(**policy)}
-    cast = played(consortium, rounds=1, **options)
-    assert audited(cast).verdict == "pass"
-    model = cast.task.model and cast.auditor.reader.tensors(cast.task.model)["w"].tolist()
-    return cast.task.round, model
+    simulation = played(consortium, rounds=1, **options)
+    assert audited(simulation).verdict == "pass"
+    model = (
+        simulation.task.model
+        and simulation.auditor.reader.tensors(simulation.task.model)["w"].tolist()
+    )
+    return simulation.task.round, model
 
 
 def judged(record):
@@ -104,10 +107,10 @@ def test_sample_counts_stay_off_the_record_unless_the_terms_use_them(consortium)
 
 
 def test_inputs_that_do_not_fit_in_memory_are_read_again_to_the_same_bits(consortium, monkeypatch):
-    cast = played(consortium)
+    simulation = played(consortium)
     monkeypatch.setattr(fusion_v1, "HELD_BYTES", 1)
-    assert audited(cast).fusions_recomputed == 8
-    assert audited(cast).verdict == "pass"
+    assert audited(simulation).fusions_recomputed == 8
+    assert audited(simulation).verdict == "pass"
 
 
 @dataclass(frozen=True)
@@ -122,17 +125,20 @@ class Groups(Seeker):
 
 def test_small_groups_and_odd_widths_are_rejected_from_a_clustering(consortium):
     areas = {"a": [Groups(1, width=3), Groups(1), Groups(2, size=15), Groups(1, size=4)]}
-    cast = played(consortium, areas=areas, rounds=1, clustering=True, policy=Policy(k=2))
+    simulation = played(consortium, areas=areas, rounds=1, clustering=True, policy=Policy(k=2))
     reasons = [("wrong_layout", 0), ("accepted", 0.25), ("accepted", 0.75), ("small_group", 0)]
-    assert judged(cast.task.result) == reasons
-    assert sorted(cast.auditor.reader.tensors(cast.task.result)["medoids"][:, 0]) == [1000, 2000]
-    assert audited(cast).recomputed["clusterings"] == 1
+    assert judged(simulation.task.result) == reasons
+    assert sorted(simulation.auditor.reader.tensors(simulation.task.result)["medoids"][:, 0]) == [
+        1000,
+        2000,
+    ]
+    assert audited(simulation).recomputed["clusterings"] == 1
 
 
 def test_servers_memory_does_not_grow_with_its_participants(consortium, monkeypatch):
-    cast = played(consortium, sizes=(3, 24), rounds=1, parameters=250_000)
+    simulation = played(consortium, sizes=(3, 24), rounds=1, parameters=250_000)
     monkeypatch.setattr(fusion_v1, "HELD_BYTES", 2_100_000)
-    task, read = cast.task, cast.auditor.reader.tensors
+    task, read = simulation.task, simulation.auditor.reader.tensors
     base, peaks = read(task.first_model), []
     for area in (0, 1):
         tracemalloc.start()

@@ -1,5 +1,5 @@
-from experiments.poisoning import trial
 from fedtrail.protocol.terms import Policy
+from tests.harness.poisoning import trial
 
 
 def test_bound_saves_a_model_that_a_thousandfold_step_would_ruin(anvil, kubo_node):

@@ -11,17 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedtrail import flower
-from fedtrail.consortium.serving import Equipment
-from fedtrail.consortium.tasks import open_from_file
 from fedtrail.errors import InputError
+from fedtrail.jobs.code import load_code
+from fedtrail.member.tasks import open_from_file
 from fedtrail.protocol import tensors
 from fedtrail.protocol.members import Role
 from fedtrail.roles.consent import join_task
 from fedtrail.roles.issuer import Issuer
 from fedtrail.roles.participant import Participant
 from fedtrail.roles.servers import AreaServer, GlobalServer
-from fedtrail.simulation.cast import Cast
-from fedtrail.simulation.play import play
+from fedtrail.simulation.in_process import run_in_this_process
+from fedtrail.simulation.plan import Simulation
 
 
 @dataclass
@@ -94,9 +94,16 @@ def test_client_serves_a_live_task_as_a_members_code(consortium, tmp_path):
     task = open_from_file(hub, terms, code=str(code), data=tmp_path / "a")
     for actor in hub, *members:
         join_task(actor, task)
-    works = [Equipment(code=str(code), data=tmp_path / file).work(task) for file in "ab"]
+    works = [
+        load_code(str(code)).work(tmp_path / file, task.terms.policy.settings, None)
+        for file in "ab"
+    ]
     servers = GlobalServer(hub), [AreaServer(hub)]
-    play(Cast(task, hub, Issuer(hub, works[0]), *servers, list(map(Participant, members, works))))
+    run_in_this_process(
+        Simulation(
+            task, hub, Issuer(hub, works[0]), *servers, list(map(Participant, members, works))
+        )
+    )
 
     assert [round_.score for round_ in task.rounds] == [12, 24]
     assert flower.parameters_of(hub.reader.tensors(task.model))[0].tolist() == [12, 12]

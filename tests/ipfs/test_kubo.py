@@ -11,13 +11,13 @@ import numpy as np
 import psutil
 import pytest
 
+from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.errors import FedtrailError, InputError, TransientError, Unavailable
 from fedtrail.ipfs import unixfs
 from fedtrail.ipfs.cids import RAW, cid_of, cid_text, parse_cid
 from fedtrail.ipfs.kubo import Kubo
-from fedtrail.services.kubo import throwaway_kubo
-from fedtrail.services.swarm import connect_peers, new_swarm_key, swarm_addresses
-from tests.services.calls import eventually
+from fedtrail.ipfs.swarm import connect_peers, new_swarm_key, swarm_addresses
+from tests.devnet.calls import eventually
 
 MIB = 1 << 20
 

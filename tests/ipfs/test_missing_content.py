@@ -9,12 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedtrail import peers
-from fedtrail.audit import live
+from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.errors import Unavailable
 from fedtrail.ipfs.cids import RAW, cid_of
 from fedtrail.ipfs.kubo import Kubo
-from fedtrail.protocol.bodies import Label
+from fedtrail.ipfs.swarm import connect_peers, new_swarm_key, swarm_addresses
+from fedtrail.member import live, peers
+from fedtrail.protocol.bodies import ReleaseLabel
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.terms import Deadlines
@@ -23,11 +24,9 @@ from fedtrail.protocol.verdicts import Reason
 from fedtrail.roles import servers
 from fedtrail.roles.auditor import Auditor
 from fedtrail.roles.loop import advance
-from fedtrail.services.kubo import throwaway_kubo
-from fedtrail.services.swarm import connect_peers, new_swarm_key, swarm_addresses
-from fedtrail.simulation.cast import gather
-from fedtrail.simulation.consortium import consortium_on
-from tests.services.calls import eventually
+from fedtrail.simulation.deployment import consortium_on
+from fedtrail.simulation.plan import start_simulation
+from tests.devnet.calls import eventually
 from tests.toy import played, toy_plan
 
 pytestmark = pytest.mark.xdist_group("missing content")
@@ -68,7 +67,7 @@ def nowhere():
 def publish_unserved(actor, count):
     with actor.chain.together():
         for number in range(count):
-            details = CONTENT.pack(8, 0) + encode_release("junk", str(number), Label())
+            details = CONTENT.pack(8, 0) + encode_release("junk", str(number), ReleaseLabel())
             actor.post(actor.statement(Kind.PUBLISH, cid=nowhere(), details=details), "published")
 
 
@@ -94,33 +93,39 @@ def test_auditor_pins_a_task_among_releases_that_nobody_serves(consortium, nodes
     ledger = consortium.chain.ledger
     if junk_comes_first:
         publish_unserved(stranger, 130)
-    cast = played(consortium, sizes=(2,), rounds=1)
+    simulation = played(consortium, sizes=(2,), rounds=1)
     if not junk_comes_first:
         publish_unserved(stranger, 130)
     honest = {record.cid for record in ledger.records.values() if record.task and record.cid}
     with auditing(consortium, kubo) as step:
         eventually(lambda: kubo.kept == honest and len(kubo.asked) > len(honest))
         # It saves the next checkpoint while the stranger's fetches still hang.
-        cast.auditor.send(cast.auditor.statement(Kind.ANNOUNCE))
+        simulation.auditor.send(simulation.auditor.statement(Kind.ANNOUNCE))
         step()
     assert len(honest) == 8
     assert len(kubo.asked) <= len(honest) + 8
 
 
 def test_members_own_releases_do_not_delay_its_update_in_anothers_task(consortium, nodes):
-    cast, kubo = gather(consortium, toy_plan(sizes=(1,))), Watched(nodes[1])
-    (participant,) = cast.participants
+    simulation, kubo = start_simulation(consortium, toy_plan(sizes=(1,))), Watched(nodes[1])
+    (participant,) = simulation.participants
     publish_unserved(participant.actor, 20)
-    assert advance(participant, cast.task)
-    (update,) = cast.task.round.inputs[0].values()
+    assert advance(participant, simulation.task)
+    (update,) = simulation.task.round.inputs[0].values()
     with auditing(consortium, kubo):
         eventually(lambda: update.cid in kubo.kept)
 
 
 def test_server_fetches_an_input_while_it_waits_for_an_earlier_one(consortium, nodes, monkeypatch):
     """It opens large models one at a time. The later input must not get only the time left over."""
-    cast = gather(consortium, toy_plan(sizes=(2,), deadlines=Deadlines(area_model=3600)))
-    task, (absent, present), (server,) = cast.task, cast.participants, cast.area_servers
+    simulation = start_simulation(
+        consortium, toy_plan(sizes=(2,), deadlines=Deadlines(area_model=3600))
+    )
+    task, (absent, present), (server,) = (
+        simulation.task,
+        simulation.participants,
+        simulation.area_servers,
+    )
     assert advance(present, task)
     (update,) = task.round.inputs[0].values()
     details = CONTENT.pack(8, task.fresh_channel(Purpose.UPDATES).index) + bytes(4)
@@ -140,9 +145,9 @@ def test_server_fetches_an_input_while_it_waits_for_an_earlier_one(consortium, n
 def test_server_cuts_off_an_input_that_is_still_arriving_near_its_deadline(
     consortium, nodes, monkeypatch
 ):
-    cast = gather(consortium, toy_plan(sizes=(2,), parameters=1 << 19))
-    task, (server,) = cast.task, cast.area_servers
-    assert all(advance(participant, task) for participant in cast.participants)
+    simulation = start_simulation(consortium, toy_plan(sizes=(2,), parameters=1 << 19))
+    task, (server,) = simulation.task, simulation.area_servers
+    assert all(advance(participant, task) for participant in simulation.participants)
     slow, arrived = task.inputs_of(task.round, 0)
     server.actor.base(task)
     server.actor.kubo = kubo = Kubo(nodes[1].url, nodes[1].token)

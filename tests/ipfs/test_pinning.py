@@ -9,7 +9,7 @@ from fedtrail.ipfs import pinning
 from fedtrail.ipfs.pinning import Pinner
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.records import Record
-from tests.services.calls import eventually
+from tests.devnet.calls import eventually
 
 
 def record(index, cid):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fedtrail.protocol import envelopes
 from fedtrail.protocol.envelopes import SealError
-from fedtrail.streams import rechunk
+from fedtrail.support.streams import rechunk
 
 KEY = X25519PrivateKey.generate()
 PUBLIC = KEY.public_key().public_bytes_raw()

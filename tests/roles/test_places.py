@@ -5,7 +5,7 @@ import pytest
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.terms import Area, Policy, Terms
-from fedtrail.roles.places import Place, partners_of, places_of, readers_of, roles_of
+from fedtrail.roles.positions import Position, partners_of, positions_of, readers_of, roles_of
 
 ISSUER, GLOBAL, AUDITOR = 1, 2, 3
 AREAS = (Area(10, (11, 12, 13)), Area(20, (21, 22)), Area(30, (30,)))
@@ -20,7 +20,10 @@ def task_of(areas=AREAS, **policy):
 
 def test_a_member_has_a_place_for_each_role_and_serves_those_it_has_joined():
     task = task_of()
-    assert places_of(task, 30) == [Place(3, Role.AREA_SERVER, 2), Place(9, Role.PARTICIPANT, 2)]
+    assert positions_of(task, 30) == [
+        Position(3, Role.AREA_SERVER, 2),
+        Position(9, Role.PARTICIPANT, 2),
+    ]
     task.joined[9] = None
     assert roles_of(task, 30) == Role.AREA_SERVER | Role.PARTICIPANT
     assert roles_of(task, 30, joined=True) == Role.PARTICIPANT
@@ -43,7 +46,7 @@ def test_a_member_has_a_place_for_each_role_and_serves_those_it_has_joined():
 )
 def test_whoever_reads_a_fusion_that_may_have_one_input_reads_that_input(member, policy, readers):
     task = task_of(**policy)
-    assert readers_of(task, *places_of(task, member)) == readers
+    assert readers_of(task, *positions_of(task, member)) == readers
 
 
 def test_a_member_needs_the_nodes_of_those_it_exchanges_models_with():

@@ -6,23 +6,23 @@ from fedtrail.protocol.verdicts import Reason
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles import operator
 from fedtrail.roles.loop import advance
-from fedtrail.simulation.cast import gather
-from fedtrail.simulation.play import play
+from fedtrail.simulation.in_process import run_in_this_process
+from fedtrail.simulation.plan import start_simulation
 from tests.toy import audited, toy_plan
 
 
 def test_a_revoked_member_cannot_submit_or_read_on_and_its_old_records_verify(consortium):
-    cast = gather(consortium, toy_plan(sizes=(2, 2), rounds=3))
-    task, leaver = cast.task, cast.participants[0]
+    simulation = start_simulation(consortium, toy_plan(sizes=(2, 2), rounds=3))
+    task, leaver = simulation.task, simulation.participants[0]
     while len(task.rounds) < 2:
-        for role in (*cast.participants, *cast.others):
+        for role in (*simulation.participants, *simulation.others):
             advance(role, task)
     operator.revoke(consortium.operator, leaver.actor.member)
 
     with pytest.raises(Violation, match="is revoked"):
         leaver.step(task)
-    cast.participants.remove(leaver)
-    play(cast)  # The deadlines are a week: nobody waits for a revoked member.
+    simulation.participants.remove(leaver)
+    run_in_this_process(simulation)  # The deadlines are a week: nobody waits for a revoked member.
 
     assert task.phase is Phase.EXHAUSTED
     first, *later = task.rounds
@@ -34,5 +34,5 @@ def test_a_revoked_member_cannot_submit_or_read_on_and_its_old_records_verify(co
     old = first.inputs[0][leaver.actor.member.id]
     verdict = first.area_models[0].verdicts[0]
     assert (verdict.record, verdict.reason) == (old.index, Reason.ACCEPTED)
-    audit = audited(cast)
+    audit = audited(simulation)
     assert (audit.verdict, audit.as_json()["fusions_recomputed"]) == ("pass", 9)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from fedtrail.consortium.status import status
 from fedtrail.errors import FedtrailError
+from fedtrail.member.status import status
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.issuer import cancel_task
 from fedtrail.roles.loop import advance
-from fedtrail.simulation.cast import gather
+from fedtrail.simulation.plan import start_simulation
 from tests.audit.tampering import blamed
 from tests.toy import audited, played, toy_plan
 
@@ -31,16 +31,16 @@ def test_status_log_and_audit_name_the_keys_owner(consortium, monkeypatch, purpo
         return send(actor, statement)
 
     monkeypatch.setattr(Actor, "send", spoiled)
-    cast = gather(consortium, toy_plan(sizes=(1,)))
+    simulation = start_simulation(consortium, toy_plan(sizes=(1,)))
     with pytest.raises(FedtrailError, match=f"the key that {owner} shared is not usable"):
-        for role in (*cast.participants, *cast.others):
-            advance(role, cast.task)
-    (wait,) = status(cast.task, consortium.chain.now())["waiting"]
+        for role in (*simulation.participants, *simulation.others):
+            advance(role, simulation.task)
+    (wait,) = status(simulation.task, consortium.chain.now())["waiting"]
     assert wait["members"] == [owner]
-    cancel_task(cast.issuer.actor, cast.task)
-    assert blamed(audited(cast)) == [("wrong_wrap", owner, None)]
+    cancel_task(simulation.issuer.actor, simulation.task)
+    assert blamed(audited(simulation)) == [("wrong_wrap", owner, None)]
 
 
 def test_declared_group_sizes_are_attested(consortium):
-    cast = played(consortium, sizes=(2,), rounds=1, clustering=True)
-    assert audited(cast).attested["group sizes"] == 2
+    simulation = played(consortium, sizes=(2,), rounds=1, clustering=True)
+    assert audited(simulation).attested["group sizes"] == 2

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 from fedtrail import flower
 from fedtrail.errors import InputError, TransientError
 from fedtrail.simulation import runs
-from fedtrail.simulation.runs import audit_run, simulated
+from fedtrail.simulation.runs import audit_run, run_plan
 from tests.toy import toy_plan
 
 
@@ -120,7 +120,7 @@ def test_run_is_kept_when_its_report_cannot_be_drawn(tmp_path, monkeypatch):
 
 
 def test_run_is_kept_when_a_jobs_last_step_raises(tmp_path):
-    with pytest.raises(ZeroDivisionError), simulated(toy_plan(sizes=(1,), rounds=1), tmp_path):
+    with pytest.raises(ZeroDivisionError), run_plan(toy_plan(sizes=(1,), rounds=1), tmp_path):
         raise ZeroDivisionError
     assert audit_run(tmp_path).verdict == "pass"
     assert json.loads((tmp_path / "summary.json").read_text())["status"] == "exhausted"
@@ -142,7 +142,9 @@ def test_ctrl_c_while_the_bundle_is_written_does_not_lose_it(tmp_path, monkeypat
 def test_second_run_into_a_folder_is_refused_before_it_trains(tmp_path):
     with (
         pytest.raises(InputError, match="Another run is being written"),
-        simulated(toy_plan(), tmp_path, recast=lambda _: flower.simulate([Client()], out=tmp_path)),
+        run_plan(
+            toy_plan(), tmp_path, alter_roles=lambda _: flower.simulate([Client()], out=tmp_path)
+        ),
     ):
         pass
     assert not list(tmp_path.iterdir())
@@ -159,7 +161,7 @@ def test_two_runs_are_both_kept_on_a_disk_that_cannot_lock_a_folder(tmp_path, mo
 
     real = fcntl.flock
     monkeypatch.setattr(fcntl, "flock", flock)
-    with simulated(toy_plan(sizes=(1,), rounds=1), tmp_path, recast=other_run):
+    with run_plan(toy_plan(sizes=(1,), rounds=1), tmp_path, alter_roles=other_run):
         pass
     assert rounds_in(tmp_path) == 2
     assert [audit_run(run).verdict for run in (tmp_path, tmp_path / "run-2")] == ["pass"] * 2

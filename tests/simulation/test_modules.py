@@ -12,11 +12,11 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import fedtrail
+from fedtrail.devnet.cache import cache_folder
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.executors import cluster_executor
-from fedtrail.fl.training import tensors_of
+from fedtrail.fl.training.torch_trainer import tensors_of
 from fedtrail.protocol.tensors import digest
-from fedtrail.services.cache import cache_folder
+from fedtrail.support.executors import cluster_executor
 
 pytestmark = pytest.mark.xdist_group("modules")
 

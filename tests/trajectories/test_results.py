@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedtrail.console.page import write_page
 from fedtrail.errors import InputError
-from fedtrail.report.page import write_page
+from fedtrail.support.tables import write_csv
 from fedtrail.trajectories import inspect, read
-from fedtrail.trajectories.export import check_output, write_csv, write_geojson, write_table
+from fedtrail.trajectories.export import check_output, write_geojson, write_table
 from fedtrail.trajectories.projection import reproject, to_degrees
 from fedtrail.trajectories.split import split_by_vehicle
 

@@ -11,15 +11,15 @@ from msgspec import Meta
 
 from fedtrail.audit.verifier.scope import content_of, scope_of
 from fedtrail.errors import InputError, Unavailable
-from fedtrail.files import atomic_file
 from fedtrail.ipfs import car
 from fedtrail.ipfs.car import CarReader, CarWriter, DamagedCar
 from fedtrail.ipfs.cids import DAG_CBOR, cid_of, cid_text
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Fetch
-from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Entry, Record
-from fedtrail.streams import Chunk
+from fedtrail.protocol.records import MAX_STATEMENT_BYTES, RawRecord, Record
+from fedtrail.support.files import atomic_file
+from fedtrail.support.streams import Chunk
 
 FORMAT = 1
 MAX_FILES, MAX_SUBJECTS = 1_000_000, 256  # With these, the manifest stays a small block.
@@ -63,7 +63,7 @@ def write_bundle(
 def write_car(
     file: BinaryIO,
     domain: Domain,
-    entries: Sequence[Entry],
+    entries: Sequence[RawRecord],
     subjects: Sequence[int],
     content: Iterable[Record],
     fetch: Fetch,
@@ -128,7 +128,7 @@ class Bundle:
         if strays := self._car.places.keys() - seen:
             raise DamagedCar(f"nothing links to its block {cid_text(min(strays))}")
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[RawRecord]:
         rest = b""
         try:
             for chunk in self._car.stream(*self._records):
@@ -139,7 +139,7 @@ class Bundle:
                         raise DamagedCar("one of its records has an impossible length")
                     if (end := at + _ENTRY.size + length) > len(data):
                         break
-                    yield Entry(data[end - length : end], transaction)
+                    yield RawRecord(data[end - length : end], transaction)
                     at = end
                 rest = data[at:]
         except Unavailable as error:

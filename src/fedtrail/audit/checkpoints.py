@@ -1,20 +1,16 @@
-"""Reading a checkpoint, finding the one that this home saved, and comparing two."""
+"""Reading a checkpoint, and comparing two."""
 
-import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from fedtrail.audit.sources import Place, Source, is_bundle
-from fedtrail.errors import FedtrailError, InputError
-from fedtrail.files import read_small
-from fedtrail.home import Home
+from fedtrail.audit.sources import Source, is_bundle
+from fedtrail.errors import InputError
 from fedtrail.protocol.checkpoints import PREFIX, Checkpoint
 from fedtrail.protocol.ledger import Ledger
+from fedtrail.support.files import read_small
 
 Trust = Source | Checkpoint
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,28 +33,6 @@ def read_checkpoint(given: Trust) -> Checkpoint:
     if is_bundle(path):
         raise InputError(f"{given} is a bundle, not a checkpoint. Name a bundle with --bundle.")
     return Checkpoint.parse(read_small(path))
-
-
-def saved_checkpoint(place: Place, ledger: Ledger) -> Checkpoint | None:
-    """What `run auditor` saved in this home, cut back to a bundle that was written before it."""
-    saved, count = Home.default().saved_checkpoint(ledger.domain), len(ledger.entries)
-    if saved is None or place.bundle is None or saved.count <= count:
-        return saved
-    log.info("This home saved %d records, and the bundle has only %d.", saved.count, count)
-    try:
-        live = history(None)
-    except FedtrailError as error:
-        log.warning("Only the chain can show that they are of one history. %s", error)
-        return None
-    return replace(saved, count=count, head=live.heads[count]) if live.extends(saved) else None
-
-
-def history(bundle: Path | None) -> Ledger:
-    """A bundle's ledger or the live chain's, which must keep the rules."""
-    with Place(bundle).records() as evidence:
-        if evidence.broken:
-            raise FedtrailError(f"The history breaks the rules ({evidence.broken[0]}).")
-        return evidence.ledger
 
 
 def compare(first: Checkpoint, second: Checkpoint, records: Callable[[], Ledger]) -> Relation:

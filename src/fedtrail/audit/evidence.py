@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedtrail.audit.bundle import Bundle
-from fedtrail.audit.spread import spread_rounds
+from fedtrail.audit.distributed import spread_rounds
 from fedtrail.audit.verifier import replay, verify
 from fedtrail.audit.verifier.content import NOTHING_OPENED, not_recomputed
 from fedtrail.audit.verifier.findings import Audit, Finding
@@ -23,7 +23,7 @@ from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Fetch
 from fedtrail.protocol.records import Record
-from fedtrail.streams import Chunk
+from fedtrail.support.streams import Chunk
 
 
 @dataclass

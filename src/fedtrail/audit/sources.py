@@ -2,33 +2,28 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from fedtrail.audit.claims import content_holds, holder
-from fedtrail.audit.evidence import Evidence, bundle_evidence
-from fedtrail.audit.live import live_evidence
+from fedtrail.audit.evidence import Evidence
 from fedtrail.audit.references import BUNDLE_FILE, MODEL_FILE, find_claims, is_path
 from fedtrail.audit.verifier.findings import Finding
 from fedtrail.errors import InputError
 from fedtrail.exchange.digests import tensor_digest
-from fedtrail.home import Home
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import Reader
-from fedtrail.protocol.records import Record
 
 Source = str | os.PathLike[str]
-KeysFor = Callable[[Evidence], Sequence[Key]]
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Place:
+class Target:
     """A thing that a user named, and the records to find it in."""
 
     bundle: Path | None  # None for the live chain.
@@ -42,58 +37,58 @@ class Place:
         path = beside if self.reference is None else Path(self.reference)
         return path if path and path.is_file() else None
 
-    def records(self) -> AbstractContextManager[Evidence]:
-        """The records, with the reference not yet looked up in them."""
-        return bundle_evidence(self.bundle) if self.bundle else live_evidence(Home.default())
 
-    @contextmanager
-    def evidence(self, keys: KeysFor, *, full_audit: bool = False) -> Iterator[Evidence]:
-        """The records, about the thing that was named.
+def choose_subject(
+    evidence: Evidence,
+    target: Target,
+    keys: Callable[[], Sequence[Key]],
+    *,
+    full_audit: bool = False,
+) -> None:
+    """Make the evidence about the thing that was named.
 
-        Where several records claim a file's content, `keys` open it to see which one holds it.
-        """
-        with self.records() as evidence:
-            if self.reference is not None:
-                within, evidence.subjects = evidence.subjects, []
-                try:
-                    evidence.subjects = find_claims(evidence.ledger, self.reference)
-                except InputError:
-                    if not evidence.broken:  # Else it may be what the history has lost.
-                        raise
-                else:
-                    evidence.subjects = [_choose(evidence, keys, within, full_audit)]
-            elif self.is_run_folder and not evidence.broken and (file := self.model_file):
-                evidence.broken += _check_model_file(file, evidence)
-            yield evidence
+    Where several records claim a file's content, `keys` open it to see which one holds it.
+    """
+    ledger, within = evidence.ledger, evidence.subjects
+    if target.reference is None:
+        if target.is_run_folder and not evidence.broken and (file := target.model_file):
+            evidence.broken += _check_model_file(file, evidence)
+        return
+    try:
+        evidence.subjects = claims = find_claims(ledger, target.reference)
+    except InputError:
+        evidence.subjects = []
+        if evidence.broken:  # It may be what the history has lost.
+            return
+        raise
+    reader = cache(lambda: Reader(ledger, keys(), evidence.fetch))
+    chosen = holder(
+        ledger, claims, lambda r: content_holds(reader(), r), within, check_copy=full_audit
+    )
+    evidence.subjects = [chosen]
 
 
-def locate(source: Source, bundle: Source | None = None) -> Place:
+def locate(source: Source, bundle: Source | None = None) -> Target:
     """`source` is a bundle, a run folder or its model, or a reference for `find_claims`."""
     path = Path(source)
     if not os.fspath(source).strip():
         raise InputError("The name is empty. Give a bundle, a model, a task or a release.")
     if bundle is not None:
-        return Place(bundle_file(bundle), source)
+        return Target(bundle_file(bundle), source)
     if is_path(source) and (path / BUNDLE_FILE).is_file():
-        return Place(path / BUNDLE_FILE, is_run_folder=True)
+        return Target(path / BUNDLE_FILE, is_run_folder=True)
     if is_bundle(path):
-        return Place(bundle_file(path))
+        return Target(bundle_file(path))
     if (
         path.name == MODEL_FILE
         and path.is_file()
         and (beside := path.with_name(BUNDLE_FILE)).is_file()
     ):
         log.info("Reading the records in %s.", beside)
-        return Place(beside, source)
+        return Target(beside, source)
     if path.is_dir() and (runs := sorted(path.glob(f"*/{BUNDLE_FILE}"))):
         raise InputError(f"{source} holds runs. Name one of them, such as {runs[0].parent}.")
-    if not Home.default().joined:
-        cause = "is not a bundle or a run folder" if path.exists() else "is not a file"
-        raise InputError(
-            f"{source} {cause}, and this home has joined no deployment to look for it in. "
-            "Name a bundle that holds it with --bundle."
-        )
-    return Place(None, source)
+    return Target(None, source)
 
 
 def bundle_file(source: Source) -> Path:
@@ -112,17 +107,6 @@ def is_bundle(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(8)[1:] == b"\xa2\x65roots"
-
-
-def _choose(evidence: Evidence, keys: KeysFor, within: list[Record], full_audit: bool) -> Record:
-    reader = cache(lambda: Reader(evidence.ledger, keys(evidence), evidence.fetch))
-    return holder(
-        evidence.ledger,
-        evidence.subjects,
-        lambda record: content_holds(reader(), record),
-        within,
-        check_copy=full_audit,
-    )
 
 
 def _check_model_file(file: Path, evidence: Evidence) -> list[Finding]:

@@ -13,9 +13,9 @@ from websockets.sync.client import ClientConnection, connect
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.logs import Log, parse_logs
 from fedtrail.chain.rpc import RpcError
-from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
-from fedtrail.web import host_of, is_loopback
+from fedtrail.support.documents import parse_json
+from fedtrail.support.http import host_of, is_loopback
 
 _MOST_LOGS = 1000
 _POLL_SECONDS = 0.5

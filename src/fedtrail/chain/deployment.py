@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
-from fedtrail.files import read_small, write_file
 from fedtrail.protocol.eip712 import Domain
+from fedtrail.support.documents import parse_json
+from fedtrail.support.files import read_small, write_file
 
 _Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 

@@ -11,8 +11,8 @@ from fedtrail.chain.logs import TOPIC, Log, cache_logs, cached_logs, parse_logs
 from fedtrail.chain.rpc import Rpc, RpcError
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import keccak
-from fedtrail.protocol.records import Entry
-from fedtrail.web import host_of
+from fedtrail.protocol.records import RawRecord
+from fedtrail.support.http import host_of
 
 _HEAD = "0x" + keccak(b"head()")[:4].hex()
 _WIDEST = 1 << 20  # blocks in one request
@@ -60,7 +60,7 @@ class Feed:
     def has_given(self, log: Log) -> bool:
         return log.head in self._given
 
-    def read(self) -> list[Entry]:
+    def read(self) -> list[RawRecord]:
         """The confirmed entries since the last call."""
         for pause in _PAUSES:
             if not pause:
@@ -80,7 +80,7 @@ class Feed:
         self._cached, self.unconfirmed = [], logs[len(confirmed) :]
         return entries
 
-    def follow(self, logs: Iterable[Log]) -> list[Entry]:
+    def follow(self, logs: Iterable[Log]) -> list[RawRecord]:
         """The entries of those logs, from a subscription or a receipt, that come next."""
         if self._deployment.confirmations:
             return []
@@ -92,7 +92,7 @@ class Feed:
         if self._cache and logs:
             cache_logs(self._cache, len(self._given) - len(logs), logs)
 
-    def _give(self, log: Log) -> Entry:
+    def _give(self, log: Log) -> RawRecord:
         self._head, self._block = log.head, log.block
         self._given.add(log.head)
         self._uncached.append(log)

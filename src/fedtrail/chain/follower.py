@@ -12,12 +12,12 @@ from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.feed import Behind, Feed, Rewritten
 from fedtrail.chain.logs import Log, cache_beside
 from fedtrail.chain.rpc import Rpc
-from fedtrail.files import read_small, write_file
 from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Entry, Record
+from fedtrail.protocol.records import RawRecord, Record
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.violations import Violation
+from fedtrail.support.files import read_small, write_file
 
 if TYPE_CHECKING:
     from fedtrail.chain.alarm import Alarm
@@ -102,7 +102,7 @@ class Follower:
             self._checked_at = _NEVER  # A node may tell of a record a moment before it serves it.
         return self.ledger
 
-    def _take(self, read: Callable[[], list[Entry]]) -> None:
+    def _take(self, read: Callable[[], list[RawRecord]]) -> None:
         if self._broken:
             raise self._broken
         for entry in read():

@@ -31,6 +31,15 @@ def gas_limit(ledger: Ledger, statement: Statement) -> int | None:
     return gas
 
 
+def ether_of(rpc: Rpc, address: bytes) -> float:
+    return rpc.balance(address) / 1e18
+
+
+def lacks_gas(rpc: Rpc, address: bytes) -> bool:
+    """Whether an account cannot pay for one more statement. Some networks charge nothing."""
+    return rpc.balance(address) < SMALL_GAS * rpc.number("eth_gasPrice")
+
+
 class Fees(NamedTuple):
     """EIP-1559's two prices, in wei for a unit of gas."""
 

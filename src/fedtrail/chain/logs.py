@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from fedtrail.chain.rpc import RpcError
 from fedtrail.protocol.eip712 import keccak
-from fedtrail.protocol.records import Entry, fold
+from fedtrail.protocol.records import RawRecord, fold
 
 TOPIC = "0x" + keccak(b"Recorded(bytes32,bytes)").hex()
 # The table's name holds the format's version.
@@ -24,12 +24,12 @@ class Log(NamedTuple):
 
     block: int
     head: bytes
-    entry: Entry
+    entry: RawRecord
 
     @staticmethod
     def of(block: int, data: bytes, transaction: bytes) -> "Log":
         raw = data[96 : 96 + int.from_bytes(data[64:96])]  # head, offset, length, record
-        return Log(block, data[:32], Entry(raw, transaction))
+        return Log(block, data[:32], RawRecord(raw, transaction))
 
     def follows(self, head: bytes) -> bool:
         """Whether it is the record that comes next after `head`."""
@@ -59,7 +59,7 @@ def cached_logs(path: Path, head: bytes) -> list[Log]:
     logs = []
     with suppress(sqlite3.Error, TypeError, ValueError), closing(sqlite3.connect(path)) as cache:
         for _, block, emitted, raw, tx in cache.execute("SELECT * FROM logs_1 ORDER BY position"):
-            if not (cached := Log(int(block), emitted, Entry(raw, tx))).follows(head):
+            if not (cached := Log(int(block), emitted, RawRecord(raw, tx))).follows(head):
                 break
             logs.append(cached)
             head = emitted

@@ -24,7 +24,7 @@ from fedtrail.chain.rpc import Rpc, RpcError
 from fedtrail.errors import TransientError
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
-from fedtrail.services.processes import locked
+from fedtrail.support.locks import locked
 
 _MINED_SECONDS = 180.0
 _WARN_SECONDS = 30.0

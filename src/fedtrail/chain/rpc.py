@@ -12,10 +12,10 @@ import msgspec
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError, NewConnectionError, ReadTimeoutError
 
-from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import address_text
-from fedtrail.web import Http, arriving, host_of
+from fedtrail.support.documents import parse_json
+from fedtrail.support.http import Http, arriving, host_of
 
 _PAUSES = (0.002, 0.05, 0.2, 0.5, 1.0, 2.0)
 _TIMEOUT = 60.0

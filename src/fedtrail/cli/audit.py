@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection
-from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +13,7 @@ from fedtrail.errors import InputError
 
 if TYPE_CHECKING:
     from fedtrail.audit import Audit
+    from fedtrail.member.auditing import Auditing
 
 app = typer.Typer()
 
@@ -62,11 +62,12 @@ def audit(
     scheduler: Scheduler = None,
 ) -> None:
     """Replay the record and recompute every fusion. Exits 0 (pass), 1 (fail) or 3 (incomplete)."""
-    from fedtrail.audit import audit
-    from fedtrail.executors import cluster_executor
+    from fedtrail.support.executors import cluster_executor
 
     with cluster_executor(scheduler) as executor:
-        outcome = audit(source, bundle=bundle, trust=trust, keys=keys or (), executor=executor)
+        outcome = auditing().audit(
+            source, bundle=bundle, trust=trust, keys=keys or (), executor=executor
+        )
     if as_json:
         show_json(outcome.as_json())
     else:
@@ -83,20 +84,15 @@ def checkpoint(
     as_json: AsJson = False,
 ) -> None:
     """Print the current checkpoint, or say whether one extends another or history forked."""
-    from fedtrail.audit.checkpoints import compare, history, read_checkpoint
-    from fedtrail.audit.sources import bundle_file
-
-    if len(checkpoints := list(map(read_checkpoint, given or []))) > 2:
-        raise InputError("Give at most two checkpoints.")
-    records = cache(partial(history, bundle and bundle_file(bundle)))
-    if not checkpoints:
-        text = str(records().checkpoint)
+    if not given:
+        text = str(auditing().history(bundle).checkpoint)
         show_json({"checkpoint": text}) if as_json else show(text)
         if bundle:
             note("This is the bundle's own claim. Compare it with one that you got separately.")
         return
-    other = checkpoints[1] if len(checkpoints) == 2 else records().checkpoint
-    relation = compare(checkpoints[0], other, records)
+    if len(given) > 2:
+        raise InputError("Give at most two checkpoints.")
+    relation = auditing().compare(*given, bundle=bundle)
     if as_json:
         show_json({"relation": relation.name, "message": relation.message})
     else:
@@ -106,7 +102,7 @@ def checkpoint(
 
 def show_audit(outcome: "Audit") -> None:
     """Print an audit for a person: every finding, and the first few of the rest."""
-    from fedtrail.audit.tracing.steps import title_of
+    from fedtrail.lineage.steps import title_of
 
     show(f"audit: {outcome.verdict}")
     subjects = [f"task {task.id} ({task.phase.label})" for task in outcome.scope.tasks]
@@ -140,3 +136,9 @@ def advice(outcome: "Audit", ignoring: Collection[str] = ()) -> list[str]:
     lines = [_REMEDIES[rule] for rule in rules if rule in _REMEDIES and rule not in ignoring]
     forged = any(finding.author and finding.may_be_forged for finding in outcome.findings)
     return [_MAY_BE_FORGED, *lines] if forged else lines
+
+
+def auditing() -> "Auditing":
+    from fedtrail.member.auditing import Auditing
+
+    return Auditing()

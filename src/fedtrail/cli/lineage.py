@@ -1,39 +1,41 @@
 """`fedtrail lineage`, `impact`, `export` and `explore`."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fedtrail.cli.audit import EXIT_STATUS, Bundle, Keys, Source, Trust, advice, show_audit
+from fedtrail.cli.audit import (
+    EXIT_STATUS,
+    Bundle,
+    Keys,
+    Source,
+    Trust,
+    advice,
+    auditing,
+    show_audit,
+)
 from fedtrail.cli.options import AsJson
 from fedtrail.cli.terminal import note, show, show_json, show_table
 from fedtrail.errors import InputError
+from fedtrail.support.files import require_new_file
 
 if TYPE_CHECKING:
     from fedtrail.audit import Audit, Finding
-    from fedtrail.audit.tracing.lineage import Lineage
+    from fedtrail.lineage.ancestors import Lineage
 
 app = typer.Typer()
 _PANEL = "Audit"
 _NEED_CONTENT = ("no_key", "missing_content", "not_recomputed")
 
-
-class Format(StrEnum):
-    BUNDLE = "bundle"
-    IN_TOTO = "in-toto"
-    CYCLONEDX = "cyclonedx"
-
-
-_ENDINGS = {
-    ".car": Format.BUNDLE,
-    ".intoto.jsonl": Format.IN_TOTO,
-    ".intoto.json": Format.IN_TOTO,
-    ".cdx.json": Format.CYCLONEDX,
+Format = Literal["bundle", "in-toto", "cyclonedx"]
+_ENDINGS: dict[str, Format] = {
+    ".car": "bundle",
+    ".intoto.jsonl": "in-toto",
+    ".intoto.json": "in-toto",
+    ".cdx.json": "cyclonedx",
 }
 
 
@@ -53,14 +55,13 @@ def lineage(
     ] = None,
 ) -> None:
     """Trace a model back to its sources, with each member's weight. Exits 1 if a rule is broken."""
-    from fedtrail.audit.questions import trace
-    from fedtrail.audit.sources import locate
-    from fedtrail.audit.tracing.mermaid import flowchart
+    from fedtrail.lineage.mermaid import flowchart
 
     if as_json and mermaid:
         raise InputError("Give either --json or --mermaid, not both.")
-    _require_new(csv)
-    found = trace(locate(source, bundle), trust, keys or ())
+    if csv:
+        require_new_file(csv)
+    found = auditing().lineage(source, bundle=bundle, trust=trust, keys=keys or ())
     if csv:
         _write_members(csv, found)
     if as_json:
@@ -83,11 +84,9 @@ def impact(
     as_json: AsJson = False,
 ) -> None:
     """List every model and release that a member, an update or a model reached."""
-    from fedtrail.audit.questions import follow
-    from fedtrail.audit.sources import locate
-    from fedtrail.audit.tracing.text import impact_lines
+    from fedtrail.lineage.text import impact_lines
 
-    found, audit = follow(locate(source, bundle), trust)
+    found, audit = auditing().impact(source, bundle=bundle, trust=trust)
     if as_json:
         show_json(found.as_json() | {"findings": list(map(asdict, audit.findings))})
     else:
@@ -109,21 +108,13 @@ def export(
     keys: Keys = None,
 ) -> None:
     """Write a model's audit bundle, signed in-toto provenance or CycloneDX ML-BOM."""
-    from fedtrail.audit import exports
-    from fedtrail.audit.questions import load_keys
-    from fedtrail.audit.sources import locate
-    from fedtrail.home import Home
-    from fedtrail.protocol.eip712 import address_text
-
     form = form or next((f for end, f in _ENDINGS.items() if out.name.lower().endswith(end)), None)
     if form is None:
         raise InputError(f"{out.name} ends in none of {', '.join(_ENDINGS)}. Give --format.")
-    _require_new(out)
-    place = locate(source, bundle)
-    if form is Format.BUNDLE:
+    if form == "bundle":
         if trust or keys:
             raise InputError("A bundle takes no --trust or --key. Give them to `fedtrail audit`.")
-        evidence, gone = exports.export_bundle(place, out)
+        evidence, gone = auditing().export_bundle(source, out, bundle=bundle)
         show(str(out))
         note(f"Its checkpoint, to hand over separately: {evidence.ledger.checkpoint}")
         if evidence.broken:
@@ -131,19 +122,12 @@ def export(
         if gone:
             note(f"It lacks the content of {len(gone)} records, so its audit will be incomplete.")
         raise typer.Exit(1 if evidence.broken else 3 if gone else 0)
-    if form is Format.CYCLONEDX:
-        stated = exports.export_bom(place, out, trust, keys or ())
-    else:
-        home = Home.default()
-        if not keys and not home.key_files():
-            raise InputError(f"{home.folder} holds no key to sign with. Give one with --key.")
-        loaded = load_keys(keys) if keys else home.keys()
-        stated = exports.export_provenance(place, out, loaded[0], trust, loaded)
-        signer = address_text(loaded[0].public.address)
-        note(f"Signed by {signer}, and by the key in {exports.public_key_file(out)}.")
-    if recalled := stated.audit.recall_note:
+    stated = auditing().export_statement(
+        source, out, form, bundle=bundle, trust=trust, keys=keys or ()
+    )
+    if recalled := stated.recall_note:
         note(f"RECALLED: {recalled.message}.")
-    note(" ".join([f"The audit that it states: {stated.audit.verdict}.", *advice(stated.audit)]))
+    note(" ".join([f"The audit that it states: {stated.verdict}.", *advice(stated)]))
     show(str(out))
 
 
@@ -156,20 +140,15 @@ def explore(
     keys: Keys = None,
 ) -> None:
     """Audit, and write one page that is safe to hand to an outsider. Exits as `audit` does."""
-    from fedtrail.audit import audit
-    from fedtrail.report.explorer import write_explorer
-
-    _require_new(out)
-    outcome = audit(source, bundle=bundle, trust=trust, keys=keys or ())
-    write_explorer(out, outcome)
+    outcome = auditing().explore(source, out, bundle=bundle, trust=trust, keys=keys or ())
     show_audit(outcome)
     show(str(out))
     raise typer.Exit(EXIT_STATUS[outcome.verdict])
 
 
 def _show_lineage(found: "Lineage") -> None:
-    from fedtrail.audit.tracing.steps import title_of
-    from fedtrail.audit.tracing.text import lineage_tree
+    from fedtrail.lineage.steps import title_of
+    from fedtrail.lineage.text import lineage_tree
 
     show(f"lineage of the {title_of(found.ledger, found.model)}")
     show(f"digest {found.model.digest.hex()}")
@@ -220,13 +199,8 @@ def _finish(audit: "Audit", doubts: Sequence["Finding"], *, recomputed: bool) ->
 def _write_members(path: Path, found: "Lineage") -> None:
     import polars as pl
 
-    from fedtrail.audit.tracing.lineage import Contribution
-    from fedtrail.trajectories.export import write_csv
+    from fedtrail.lineage.ancestors import Contribution
+    from fedtrail.support.tables import write_csv
 
     rows = list(map(asdict, found.contributions))
     write_csv(path, pl.DataFrame(rows, schema=list(Contribution.__dataclass_fields__)))
-
-
-def _require_new(path: Path | None) -> None:
-    if path and os.path.lexists(path):
-        raise InputError(f"{path} already exists. Name another file.")

@@ -8,21 +8,10 @@ from typing import Annotated
 import typer
 
 import fedtrail
-from fedtrail.cli import (
-    audit,
-    cluster,
-    detect,
-    exchange,
-    inspect,
-    lineage,
-    members,
-    onnx,
-    services,
-    simulate,
-    tasks,
-)
+from fedtrail.cli import audit, exchange, lineage, members, services, tasks
 from fedtrail.cli.terminal import note, on_ending, show, show_log
 from fedtrail.errors import FedtrailError
+from fedtrail.support import plugins
 
 app = typer.Typer(
     help="Train and exchange models so that an auditor can recompute them, bit for bit.",
@@ -31,19 +20,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (
-    simulate,
-    inspect,
-    detect,
-    cluster,
-    audit,
-    lineage,
-    exchange,
-    onnx,
-    services,
-    members,
-    tasks,
-):
+for name in plugins.names("fedtrail.commands"):  # Such as `demo` and `detect`.
+    if isinstance(commands := plugins.load("fedtrail.commands", name), typer.Typer):
+        app.add_typer(commands)
+for module in (audit, lineage, exchange, services, members, tasks):
     app.add_typer(module.app)
 
 

@@ -1,14 +1,16 @@
 """`fedtrail up`, `down`, `doctor`, `deploy` and `serve`."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from fedtrail.cli.options import AsJson
 from fedtrail.cli.terminal import note, show, show_json, show_table
+
+if TYPE_CHECKING:
+    from fedtrail.member.setup import Setup
 
 app = typer.Typer()
 _PANEL = "Run a consortium"
@@ -39,13 +41,7 @@ def up(
     as_json: AsJson = False,
 ) -> None:
     """Start a durable chain and Kubo on loopback. The first time, also make a key and deploy."""
-    from fedtrail.consortium import local
-    from fedtrail.home import Home
-    from fedtrail.protocol.eip712 import address_text
-
-    home = Home.default()
-    running = local.up(
-        home,
+    running = (client := _client()).up(
         join=join,
         rpc=rpc,
         swarm_listen=swarm_listen,
@@ -57,8 +53,8 @@ def up(
         "rpc": running.deployment.rpc,
         "ipfs": running.kubo.url,
         "pids": [node.pid for node in (running.chain, running.kubo) if node],
-        "address": address_text(home.address() or bytes(20)),
-        "deployment": str(home.deployment_file),
+        "address": running.address,
+        "deployment": str(client.home.deployment_file),
     }
     show_json(facts) if as_json else show(*(f"{k:<12}{v}" for k, v in facts.items()))
 
@@ -66,10 +62,7 @@ def up(
 @app.command(rich_help_panel=_PANEL)
 def down() -> None:
     """Stop this home's chain and Kubo. Their data stays."""
-    from fedtrail.home import Home
-    from fedtrail.services import durable
-
-    note("Stopped." if durable.stop(Home.default().services) else "Nothing was running.")
+    note("Stopped." if _client().down() else "Nothing was running.")
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -83,10 +76,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the programs, services, chain, clock, key and membership, and say what to do."""
-    from fedtrail.consortium.doctor import examine
-    from fedtrail.home import Home
-
-    checks = examine(Home.default(), names or ())
+    checks = _client().doctor(names or ())
     if as_json:
         show_json(list(map(asdict, checks)))
     else:
@@ -114,13 +104,9 @@ def deploy(
     ] = None,
 ) -> None:
     """Deploy the contracts, with this home's key as the operator's. Safe to run twice."""
-    from fedtrail.consortium import local
-    from fedtrail.home import Home
-
-    home = Home.default()
-    local.require_replaceable(home, out)
-    local.deploy(home, url, confirmations=confirmations, name=name)
-    path = local.write_for_members(home, out, members_rpc)
+    path = _client().deploy(
+        url, out=out, members_rpc=members_rpc, name=name, confirmations=confirmations
+    )
     note("Give this file to new members, privately. It holds the swarm's key:")
     show(str(path))
 
@@ -134,18 +120,10 @@ def serve(
     swarm_port: SwarmPort = None,
 ) -> None:
     """Run the chain or Kubo in the foreground, for a container. Kubo takes FEDTRAIL_IPFS_TOKEN."""
-    from fedtrail.home import Home
-    from fedtrail.services import durable
+    _client().serve(service, host, port, swarm_listen, swarm_port)
 
-    home = Home.default()
-    if service == "chain":
-        durable.serve_chain(home.services, host, port)
-    durable.serve_kubo(
-        home.services,
-        host,
-        port,
-        token=os.environ.get("FEDTRAIL_IPFS_TOKEN"),
-        swarm_key=home.deployment().swarm_key if home.joined else None,
-        swarm_listen=swarm_listen,
-        swarm_port=swarm_port,
-    )
+
+def _client() -> "Setup":
+    from fedtrail.member.setup import Setup
+
+    return Setup()

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from fedtrail.cli.data_options import with_options
 from fedtrail.cli.options import AllowRecalled, AsJson, CodeOption, TaskNumber, Yes
-from fedtrail.cli.reading import with_read_options
 from fedtrail.cli.terminal import (
-    confirm,
+    asking,
     note,
     on_ending,
     show,
@@ -21,10 +21,10 @@ from fedtrail.cli.terminal import (
     show_rows,
     timestamp_log,
 )
-from fedtrail.trajectories.options import ReadOptions
+from fedtrail.jobs.installed import installed_job, job_names
 
 if TYPE_CHECKING:
-    from fedtrail.protocol.tasks import Task
+    from fedtrail.member.tasks import Tasks
 
 app = typer.Typer()
 task = typer.Typer(help="Open, join and follow tasks.", no_args_is_help=True)
@@ -32,10 +32,12 @@ app.add_typer(task, name="task", rich_help_panel="Run a consortium")
 
 Data = Annotated[Path | None, typer.Option(help="This member's own data. It never leaves.")]
 _UNWIND_SECONDS = 1.0
+_JOBS = filter(None, map(installed_job, job_names()))
+_with_job_options = with_options(*dict.fromkeys(job.options for job in _JOBS if job.options))
 
 
 @task.command("open")
-@with_read_options
+@_with_job_options
 def open_(
     terms: Annotated[Path, typer.Argument(help="The terms, in TOML.")],
     code: CodeOption = None,
@@ -48,27 +50,13 @@ def open_(
     ] = None,
     allow_recalled: AllowRecalled = False,
     *,
-    reading: ReadOptions,
+    options: list[object],
 ) -> None:
     """As an issuer, freeze a task's terms and share its first model. Prints its number."""
-    from fedtrail.consortium.tasks import open_from_file
-    from fedtrail.home import Home
-    from fedtrail.jobs.code import explaining
-    from fedtrail.peers import in_swarm
-
-    with explaining(code), in_swarm(Home.default()) as actor:
-        opened = open_from_file(
-            actor,
-            terms,
-            code=code,
-            data=data,
-            start=start,
-            options=reading,
-            allow_recalled=allow_recalled,
-        )
-    note(f"Its servers and participants now run `fedtrail task join {opened.id}`.")
-    _show_commands(opened, opened.issuer)
-    show(str(opened.id))
+    number = _client().open_task(
+        terms, code=code, data=data, start=start, options=options, allow_recalled=allow_recalled
+    )
+    show(str(number))
 
 
 @task.command()
@@ -81,35 +69,19 @@ def join(
     allow_recalled: AllowRecalled = False,
 ) -> None:
     """Show a task's terms and who will be able to read what you send, and sign up to them."""
-    from fedtrail.consortium.starting import check_start, start_line
-    from fedtrail.consortium.status import terms_lines
-    from fedtrail.home import Home
-    from fedtrail.peers import in_swarm
-    from fedtrail.roles.consent import join_task, places_to_join
-    from fedtrail.roles.places import readers_of
-
-    with in_swarm(Home.default()) as actor:
-        found = actor.ledger.task(number)
-        places = places_to_join(actor, found)
-        readers = {m for place in places for m in readers_of(found, place)} - {actor.member.id}
-        others = (found.members.name(m) for m in sorted(readers) if not found.members.is_revoked(m))
-        show(*terms_lines(found), start_line(actor.ledger, found))
-        show(f"What you send can be read by: {', '.join(others) or 'nobody else'}.")
-        check_start(actor, found, allow_recalled=allow_recalled)
-        confirm("Join?", yes)
-        actor.chain.sync()
-        join_task(actor, found, small_groups=small_groups)
-        _show_commands(found, actor.member.id)
+    _client().join_task(
+        number,
+        small_groups=small_groups,
+        allow_recalled=allow_recalled,
+        show=show,
+        confirm=asking(yes),
+    )
 
 
 @task.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the tasks."""
-    from fedtrail.consortium.status import LiveStatus
-    from fedtrail.home import Home
-
-    with Home.default().chain() as chain:
-        rows = [LiveStatus(chain, found).read() for found in chain.ledger.tasks.values()]
+    rows = _client().status()
     show_rows(rows, ("task", "name", "job", "issuer", "status", "round", "rounds"), as_json)
     for fault in next((row["faults"] for row in rows if row["faults"]), []):
         note(fault)
@@ -121,55 +93,37 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Say where a task stands, whom it is waiting for, and until when."""
-    from fedtrail.consortium.status import LiveStatus, status_lines
-    from fedtrail.home import Home
+    from fedtrail.member.status import status_lines
 
     if number is None:
         return list_(as_json)
-    with Home.default().chain() as chain:
-        facts = LiveStatus(chain, chain.ledger.task(number)).read()
-    if as_json:
-        return show_json(facts)
-    for line in status_lines(facts):
-        show(line)
+    (facts,) = _client().status(number)
+    show_json(facts) if as_json else show(*status_lines(facts))
 
 
 @task.command()
 def watch(number: TaskNumber) -> None:
     """Follow a task until it ends. Exits 1 if it ends cancelled or with no model."""
-    from fedtrail.consortium.status import LiveStatus, status_lines
-    from fedtrail.home import Home
-    from fedtrail.roles.loop import persist
+    from fedtrail.member.status import status_lines
 
-    with Home.default().chain() as chain:
-        found, shown = chain.ledger.task(number), list[str]()
-        live = LiveStatus(chain, found)
-        while True:
-            lines = status_lines(facts := persist(live.read))
-            for line in (line for line in lines if line not in shown):
-                show(line)
-            if found.ended:
-                raise typer.Exit(int(facts["status"] not in ("reached", "exhausted")))
-            shown = lines
-            chain.wait()
-            persist(chain.refresh)
+    shown: list[str] = []
+    for facts in _client().watch(number):
+        lines = status_lines(facts)
+        for line in (line for line in lines if line not in shown):
+            show(line)
+        shown = lines
+    raise typer.Exit(int(facts["status"] not in ("reached", "exhausted")))
 
 
 @task.command()
 def cancel(number: TaskNumber, yes: Yes = False) -> None:
     """As its issuer or the operator, end a task for good."""
-    from fedtrail.home import Home
-    from fedtrail.roles.issuer import cancel_task
-
-    with Home.default().actor() as actor:
-        found = actor.ledger.task(number)
-        confirm(f"Cancel task {number} for good?", yes or found.ended)
-        cancel_task(actor, found)
+    _client().cancel_task(number, confirm=asking(yes))
     show(f"Task {number} is cancelled.")
 
 
 @task.command()
-@with_read_options
+@_with_job_options
 def result(
     number: TaskNumber,
     out: Annotated[Path, typer.Option(help="The model's file or, with --data, the labels'.")],
@@ -177,28 +131,17 @@ def result(
     code: CodeOption = None,
     allow_recalled: AllowRecalled = False,
     *,
-    reading: ReadOptions,
+    options: list[object],
 ) -> None:
     """Write a task's last signed-off model, or a participant's own cluster labels."""
-    from fedtrail import peers
-    from fedtrail.consortium.tasks import write_labels, write_model
-    from fedtrail.home import Home
-    from fedtrail.jobs.code import explaining
-
-    with explaining(code), (home := Home.default()).actor() as actor:
-        found = actor.ledger.task(number)
-        peers.connect(home, actor.ledger)
-        if data:
-            write_labels(actor, found, data, out, code, reading, allow_recalled=allow_recalled)
-        else:
-            write_model(actor, found, out, allow_recalled=allow_recalled)
-    if not found.ended:
-        note(f"Task {number} is still running; this is its model so far.")
+    _client().result(
+        number, out, data=data, code=code, options=options, allow_recalled=allow_recalled
+    )
     show(str(out))
 
 
 @app.command(rich_help_panel="Run a consortium")
-@with_read_options
+@_with_job_options
 def run(
     role: Annotated[
         Literal["participant", "area-server", "global-server", "issuer", "auditor"],
@@ -215,18 +158,15 @@ def run(
         str | None, typer.Option(help="Where to train; by default, a GPU if there is one.")
     ] = None,
     *,
-    reading: ReadOptions,
+    options: list[object],
 ) -> None:
     """Serve the tasks that this member has joined. Safe to stop and start at any moment."""
     signal.signal(signal.SIGINT, _stop)
     on_ending(_stop)
-    from fedtrail.consortium.membership import parse_roles
-    from fedtrail.consortium.serving import Equipment, Service
-    from fedtrail.home import Home
-
     _start_log()
-    equipment = Equipment(code=code, data=data, device=device, options=reading)
-    Service(Home.default(), parse_roles([role]), equipment, _start_log).run(only)
+    _client().run(
+        role, task=only, code=code, data=data, device=device, options=options, start_log=_start_log
+    )
 
 
 def _start_log() -> None:
@@ -246,14 +186,7 @@ def _stop(*_: object) -> None:
     sys.exit(0)
 
 
-def _show_commands(found: "Task", member: int) -> None:
-    from fedtrail.jobs.code import BUILT_IN
-    from fedtrail.protocol.members import Role
-    from fedtrail.roles.places import roles_of
+def _client() -> "Tasks":
+    from fedtrail.member.tasks import Tasks
 
-    own = ("" if found.terms.policy.job in BUILT_IN else "--code FILE.py ") + "--data PATH"
-    options = {Role.PARTICIPANT: f" {own}", Role.ISSUER: f" [{own}]"}
-    auditor = Role.AUDITOR * (member in found.terms.policy.auditors)
-    note("Keep these running until the task ends:")
-    for role in roles_of(found, member, joined=True) | Role(auditor):
-        note(f"  fedtrail run {role.labels[0]} --task {found.id}{options.get(role, '')}")
+    return Tasks()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fedtrail.errors import FedtrailError
-from fedtrail.text import printable
+from fedtrail.support.text import printable
 
 
 def show(*lines: str) -> None:
@@ -44,10 +44,13 @@ def note(*lines: str) -> None:
     print("\n".join(map(printable, lines)), file=sys.stderr, flush=True)
 
 
-def confirm(question: str, yes: bool) -> None:
-    """End the command unless `yes` is set, or the answer, typed or piped, is a yes."""
-    if yes:
-        return
+def asking(yes: bool) -> Callable[[str], None]:
+    """What the client asks for consent: nothing with `--yes`, and else the user."""
+    return (lambda question: None) if yes else _confirm
+
+
+def _confirm(question: str) -> None:
+    """End the command unless the answer, typed or piped, is a yes."""
     print(f"{printable(question)} [y/N]: ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not (answer and sys.stdin.isatty()):

@@ -14,7 +14,7 @@ import torch
 
 from fedtrail.edge.networks import Network, load_network
 from fedtrail.errors import InputError
-from fedtrail.files import write_file
+from fedtrail.support.files import write_file
 
 if TYPE_CHECKING:
     from onnx import ModelProto

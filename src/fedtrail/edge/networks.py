@@ -12,7 +12,7 @@ from fedtrail.detection.features import CHANNELS
 from fedtrail.detection.grid import TICK
 from fedtrail.detection.labels import NAMES
 from fedtrail.errors import InputError
-from fedtrail.fl.training import with_tensors
+from fedtrail.fl.training.torch_trainer import with_tensors
 from fedtrail.protocol import tensors
 
 FORMAT = 1  # Of the names and the metadata. The features' meaning is the model's own format.

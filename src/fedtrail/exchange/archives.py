@@ -13,10 +13,10 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from fedtrail.documents import parse_json
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.files import sync
-from fedtrail.streams import Chunk
+from fedtrail.support.documents import parse_json
+from fedtrail.support.files import sync
+from fedtrail.support.streams import Chunk
 
 MAX_ENTRIES = 200_000
 _MAX_INDEX_BYTES = 32 << 20
@@ -32,7 +32,7 @@ class BadArchive(FedtrailError):
     """A published folder is malformed, or names a place outside itself."""
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     """A file, or a folder if it has no size, as it was when it was listed."""
 
     name: str  # Within the published folder; empty for a published file.
@@ -40,11 +40,11 @@ class Entry(NamedTuple):
     modified: int = 0
 
 
-def entries(path: Path) -> list[Entry]:
+def entries(path: Path) -> list[FolderEntry]:
     """What publishing takes: the file itself, or everything in the folder but .git."""
     if not path.is_dir():
         return [_file_entry(path, "")]
-    listed, followed = list[Entry](), _link_targets(path)
+    listed, followed = list[FolderEntry](), _link_targets(path)
     for place, folders, files in os.walk(path, onerror=_raise):
         folders[:] = [name for name in folders if name != ".git"]
         for inner in (Path(place, name) for name in (*folders, *files) if name != ".git"):
@@ -53,13 +53,13 @@ def entries(path: Path) -> list[Entry]:
                 raise InputError(f"{inner} has a name or a depth that cannot travel. Rename it.")
             if inner.is_symlink():
                 _require_followable(inner, followed)
-            listed.append(Entry(name, None) if inner.is_dir() else _file_entry(inner, name))
+            listed.append(FolderEntry(name, None) if inner.is_dir() else _file_entry(inner, name))
             if len(listed) > MAX_ENTRIES:
                 raise InputError(f"{path} holds over {MAX_ENTRIES:,} files. Publish it in parts.")
     return sorted(listed)
 
 
-def pack(path: Path, listed: list[Entry] | None = None) -> Iterator[bytes]:
+def pack(path: Path, listed: list[FolderEntry] | None = None) -> Iterator[bytes]:
     """The bytes that stand for a file or a folder. The same content gives the same bytes.
 
     Raises before it ends unless `path` stayed as `listed`, so that no two checkpoints are mixed.
@@ -156,11 +156,11 @@ def _require_followable(link: Path, places: list[Path]) -> None:
         raise InputError(f"{link} links to a folder, or out of {places[0]}. Copy it in.")
 
 
-def _file_entry(path: Path, name: str) -> Entry:
+def _file_entry(path: Path, name: str) -> FolderEntry:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise InputError(f"{path} is not a plain file. Leave it out.")
-    return Entry(name, status.st_size, status.st_mtime_ns)
+    return FolderEntry(name, status.st_size, status.st_mtime_ns)
 
 
 def _read(path: Path, size: int) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from rich.filesize import decimal
 
-from fedtrail.streams import Chunk
+from fedtrail.support.streams import Chunk
 
 _EVERY_SECONDS = 10.0
 

@@ -17,7 +17,7 @@ from fedtrail.exchange.progress import reported
 from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.protocol import tensors
 from fedtrail.protocol.ancestry import is_adopted, known_model
-from fedtrail.protocol.bodies import Label, Notice
+from fedtrail.protocol.bodies import Notice, ReleaseLabel
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Member
 from fedtrail.protocol.reader import MAX_RELEASE_BYTES
@@ -26,7 +26,7 @@ from fedtrail.protocol.releases import NAME, PUBLIC, VERSION, Release
 from fedtrail.protocol.v1.details import encode_numbers, encode_release
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.actor import Actor
-from fedtrail.streams import Chunk
+from fedtrail.support.streams import Chunk
 
 MAX_CARD_BYTES = 64_000
 # A keystore, a deployment file, a swarm key, and any private key in PEM.
@@ -109,7 +109,7 @@ def _publish(
     _vacant_version(actor, listing)  # Before any content is stored.
     _require_card(listing.card)
     parents = dict.fromkeys(parent.index for parent in (source, *listing.parents) if parent)
-    label = Label(
+    label = ReleaseLabel(
         folder=folder, parents=tuple(parents), same_as_parent=bool(source), card=listing.card
     )
     statement, hasher = actor.statement(Kind.PUBLISH), hashlib.sha256()

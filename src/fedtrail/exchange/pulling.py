@@ -8,14 +8,14 @@ from fedtrail.errors import FedtrailError, InputError, Unavailable
 from fedtrail.exchange import archives
 from fedtrail.exchange.progress import reported
 from fedtrail.exchange.recalled import RecallCheck
-from fedtrail.files import atomic_file, atomic_folder, require_new_file, require_vacant
-from fedtrail.protocol.bodies import Label
+from fedtrail.protocol.bodies import ReleaseLabel
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import parse_address
 from fedtrail.protocol.reader import MAX_RELEASE_BYTES, NoKey, Reader
 from fedtrail.protocol.releases import Release
-from fedtrail.streams import Chunk
+from fedtrail.support.files import atomic_file, atomic_folder, require_new_file, require_vacant
+from fedtrail.support.streams import Chunk
 
 _JOIN_FIRST = "Only members can be readers, so begin with `fedtrail member request`. "
 
@@ -37,7 +37,7 @@ def require_trusted(ledger: Ledger, release: Release, signed_by: str) -> None:
 
 def require_pullable(
     ledger: Ledger, release: Release, signed_by: str, out: Path, recalls: RecallCheck
-) -> Label:
+) -> ReleaseLabel:
     """The release's label, after all of the checks that need neither a key nor the content."""
     require_trusted(ledger, release, signed_by)
     recalls.model(release.record)

@@ -3,8 +3,8 @@
 from fedtrail.fl.rounds import clustering, fusion
 from fedtrail.fl.rounds.inputs import Decision, Inputs, Open
 from fedtrail.fl.rules.registry import rules_of
-from fedtrail.fl.seeding import seed_for
-from fedtrail.fl.work import Work
+from fedtrail.fl.training.seeding import seed_for
+from fedtrail.fl.training.trainer import Trainer
 from fedtrail.protocol.round_types import CLUSTERING, FUSION
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.tensors import Tensors
@@ -14,12 +14,12 @@ _DECIDE = {FUSION: fusion.decide, CLUSTERING: clustering.decide}
 
 
 def contribute(
-    task: Task, member: int, work: Work, base: Tensors, secret: bytes
+    task: Task, member: int, trainer: Trainer, base: Tensors, secret: bytes
 ) -> tuple[Tensors, int]:
     """A participant's input for the current round, and the count of samples that it declares."""
     policy = task.terms.policy
     seed = seed_for(policy.seed, task.round.number, task.terms.positions[member][-1])
-    return _CONTRIBUTE[task.round.type](work, policy, base, seed, secret)
+    return _CONTRIBUTE[task.round.type](trainer, policy, base, seed, secret)
 
 
 def decide(

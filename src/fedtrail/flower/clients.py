@@ -1,4 +1,4 @@
-"""A `NumPyClient` as the `Work` that roles call."""
+"""A `NumPyClient` as the `Trainer` that roles call."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
-from fedtrail.fl.seeding import seeded
+from fedtrail.fl.training.seeding import seeded
 from fedtrail.protocol.tensors import DTYPES, Tensors
 
 Parameters = list[NDArray[Any]]
@@ -51,8 +51,8 @@ def parameters_of(model: Tensors) -> Parameters:
 
 
 @dataclass(frozen=True)
-class ClientWork:
-    """The `Work` of one client. As in Flower, a `client_fn` is called anew for each message."""
+class ClientTrainer:
+    """The `Trainer` of one client. As in Flower, a `client_fn` is called anew for each message."""
 
     client: Client
     context: Context

@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fedtrail.fl.job import Settings
-from fedtrail.flower.clients import Client, ClientWork, Config, Context
+from fedtrail.fl.training.job import Settings
+from fedtrail.flower.clients import Client, ClientTrainer, Config, Context
 from fedtrail.protocol.tensors import Tensors
 
 
@@ -37,8 +37,8 @@ class Job:
             self.initial_parameters, seed
         )
 
-    def work(self, data: Path | None, settings: Settings, device: str | None) -> ClientWork:
+    def work(self, data: Path | None, settings: Settings, device: str | None) -> ClientTrainer:
         named = {name: str(value) for name, value in [("data", data), ("device", device)] if value}
         context = Context({**self.node_config, **named}, dict(settings))
         config = settings if self.config is None else self.config
-        return ClientWork(self.client, context, config, self.metric)
+        return ClientTrainer(self.client, context, config, self.metric)

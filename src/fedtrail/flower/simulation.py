@@ -9,13 +9,20 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
-from fedtrail.flower.clients import Client, ClientWork, Config, Context, Parameters, parameters_of
-from fedtrail.simulation.cast import Plan, policy_of
-from fedtrail.simulation.runs import Finished, simulated
+from fedtrail.flower.clients import (
+    Client,
+    ClientTrainer,
+    Config,
+    Context,
+    Parameters,
+    parameters_of,
+)
+from fedtrail.simulation.plan import Plan, policy_of
+from fedtrail.simulation.runs import FinishedRun, run_plan
 
 
 @dataclass(frozen=True)
-class Run(Finished):
+class Run(FinishedRun):
     """A finished simulation."""
 
     parameters: Parameters
@@ -49,10 +56,10 @@ def simulate(
         raise InputError("Give a list of clients, such as [client_fn] * 3, or one for each area.")
     total, numbers = sum(map(len, areas.values())), count()
 
-    def work(client: Client, number: int) -> ClientWork:
+    def work(client: Client, number: int) -> ClientTrainer:
         partition = {"partition-id": number, "num-partitions": total}
         context = Context(partition, dict(run_config or {}), node_id=number)
-        return ClientWork(client, context, config or {}, metric)
+        return ClientTrainer(client, context, config or {}, metric)
 
     works = {name: [work(c, next(numbers)) for c in area] for name, area in areas.items()}
     plan = Plan(
@@ -63,5 +70,5 @@ def simulate(
         theta=theta,
         policy=policy_of(seed=seed, delta=delta, bound=bound, within_areas=within_areas),
     )
-    with simulated(plan, out, processes=processes) as draft:
-        return Run(draft.folder, draft.cast.task, parameters_of(draft.model))
+    with run_plan(plan, out, processes=processes) as run:
+        return Run(run.folder, run.simulation.task, parameters_of(run.model))

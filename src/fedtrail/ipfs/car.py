@@ -9,7 +9,7 @@ import libipld
 from fedtrail.errors import FedtrailError, InputError, Unavailable
 from fedtrail.ipfs.cids import CID_BYTES, DAG_CBOR, RAW, cid_of, cid_text, read_varint, varint
 from fedtrail.ipfs.unixfs import LEAF_BYTES, Hashed, blocks_of, links_of
-from fedtrail.streams import Chunk
+from fedtrail.support.streams import Chunk
 
 MAX_BLOCKS = 5_000_000
 _MAX_DECODED_BYTES = 4096

@@ -4,7 +4,7 @@ import base64
 import hashlib
 
 from fedtrail.errors import InputError
-from fedtrail.streams import Chunk
+from fedtrail.support.streams import Chunk
 
 RAW, DAG_PB, DAG_CBOR = 0x55, 0x70, 0x71
 CID_BYTES = 36

@@ -12,9 +12,9 @@ from typing import Any, cast
 
 from fedtrail.errors import FedtrailError, Unavailable
 from fedtrail.ipfs.cids import RAW, cid_of, cid_text
+from fedtrail.ipfs.rpc import Refused, Rpc, Stalled
 from fedtrail.ipfs.unixfs import ADD_OPTIONS, LEAF_BYTES, Hashed
-from fedtrail.services.kubo_rpc import Refused, Rpc, Stalled
-from fedtrail.streams import Chunk
+from fedtrail.support.streams import Chunk
 
 PATIENCE = 30.0  # Seconds without a byte, after which content counts as unavailable.
 _SLOWEST_BYTES_PER_SECOND = 250_000

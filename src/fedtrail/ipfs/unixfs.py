@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fedtrail.ipfs.cids import CID_BYTES, DAG_PB, RAW, cid_of, read_varint, varint
-from fedtrail.streams import Chunk, rechunk
+from fedtrail.support.streams import Chunk, rechunk
 
 LEAF_BYTES = 1 << 20
 _MAX_LINKS = 174

@@ -1,1 +1,1 @@
-"""The two built-in jobs, and a member's own. The platform knows them only as `Job`s."""
+"""Finding the code that a member runs for a task: its own file, or an installed job."""

@@ -4,22 +4,19 @@ import importlib
 import importlib.util
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Protocol, runtime_checkable
 
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.fl.job import Job, Settings
-from fedtrail.fl.work import Work
+from fedtrail.fl.training.job import Job, Settings
+from fedtrail.fl.training.trainer import Trainer
+from fedtrail.jobs.installed import installed_job, job_names
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.terms import Policy
-from fedtrail.trajectories.options import ReadOptions
-
-BUILT_IN = ("detection", "clustering")
 
 
 @runtime_checkable
@@ -36,76 +33,35 @@ class Code(Protocol):
     def first_model(self, settings: Settings, seed: int) -> Tensors:
         """The model that a new task starts from."""
 
-    def work(self, data: Path | None, settings: Settings, device: str | None) -> Work:
-        """The member's work on its data."""
+    def work(self, data: Path | None, settings: Settings, device: str | None) -> Trainer:
+        """The trainer that runs this code on the member's data."""
 
 
-@dataclass(frozen=True)
-class TorchCode:
-    """A `Job` as code. It loads torch only when it is used."""
+def code_for(policy: Policy, reference: str | None, options: Sequence[object] = ()) -> Job | Code:
+    """The code named by `--code`, or else the installed job that the terms name.
 
-    job: Job
-
-    @property
-    def clusters(self) -> bool:
-        return self.job.summarise is not None
-
-    def plan(self, data: Path | None, settings: Settings) -> Settings:
-        if self.job.plan is None:
-            return settings
-        if data is None:
-            raise InputError("This job sets its scale from the issuer's data. Name it with --data.")
-        return self.job.plan(data, settings)
-
-    def first_model(self, settings: Settings, seed: int) -> Tensors:
-        from fedtrail.fl.seeding import seeded
-        from fedtrail.fl.training import tensors_of
-
-        with seeded(seed % 2**32):
-            return tensors_of(self.job.build(settings))
-
-    def require_fit(self, model: Tensors, settings: Settings) -> None:
-        """Refuse a starting model that no participant could load, before terms are frozen on it."""
-        fresh = self.first_model(settings, 0)
-        for name in sorted(model.keys() | fresh.keys()):
-            theirs, ours = (
-                f"{m[name].dtype} {list(m[name].shape)}" if name in m else "absent"
-                for m in (model, fresh)
-            )
-            if theirs != ours:
-                raise InputError(
-                    f"The --from model does not fit the job: {name} is {theirs} in it, and {ours} "
-                    "in the job's. Check the model, the code and the settings."
-                )
-
-    def work(self, data: Path | None, settings: Settings, device: str | None) -> Work:
-        import torch
-
-        from fedtrail.fl.training import TorchWork
-
-        if data is None:
-            raise InputError("This job needs the member's own data. Name it with --data.")
-        model = self.job.build(settings)
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        try:
-            model.to(device)
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"The device {device!r} cannot be used: {error}") from None
-        return TorchWork(self.job, model, self.job.load(data, settings))
-
-
-def code_for(policy: Policy, reference: str | None, options: ReadOptions | None = None) -> Code:
-    """The code named by `--code`, or else the built-in job that the terms name."""
+    An installed job is given the one of `options` that is of its own class.
+    """
     if reference is not None:
         return load_code(reference)
-    job = policy.job
-    if job not in BUILT_IN:
-        named = f"The job {job!r} is not" if job else "The terms name no `job` that is"
-        raise InputError(
-            f"{named} built in ({', '.join(BUILT_IN)}). Name your own code with --code FILE.py."
+    if (plugin := installed_job(policy.job)) is None:
+        named = (
+            f"The job {policy.job!r} is not" if policy.job else "The terms name no `job` that is"
         )
-    terms = {"min_group": policy.min_group} if job == "clustering" else {}
-    return TorchCode(importlib.import_module(f"fedtrail.jobs.{job}").job(options, **terms))
+        raise InputError(
+            f"{named} built in ({', '.join(job_names())}). Name your own code with --code FILE.py."
+        )
+    given = (option for option in options if type(option) is plugin.options)
+    return plugin.code(policy, next(given, plugin.options and plugin.options()))
+
+
+def planned_settings(code: Job | Code, data: Path | None, settings: Settings) -> Settings:
+    """The public settings of a new task, once the code has seen the issuer's data."""
+    if not isinstance(code, Job):
+        return code.plan(data, settings)
+    if code.plan and data is None:
+        raise InputError("This job sets its scale from the issuer's data. Name it with --data.")
+    return code.plan(data, settings) if code.plan and data else settings
 
 
 @contextmanager
@@ -140,7 +96,7 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def load_code(reference: str) -> Code:
+def load_code(reference: str) -> Job | Code:
     """The code that `--code` names: FILE.py or a module, then perhaps :NAME."""
     place, _, name = reference.partition(":")
     if place.endswith(".py"):
@@ -154,8 +110,6 @@ def load_code(reference: str) -> Code:
             raise InputError(
                 f"{place} cannot be imported ({error}). Give --code FILE.py."
             ) from None
-    if isinstance(found, Job):
-        return TorchCode(found)
-    if isinstance(found, Code):
+    if isinstance(found, Job | Code):
         return found
     raise InputError(f"{place} has no fedtrail.Job named {name or 'job'}. Define one there.")

@@ -110,7 +110,7 @@ class Review:
     score: int | None
 
 
-class Label(msgspec.Struct, frozen=True, kw_only=True):
+class ReleaseLabel(msgspec.Struct, frozen=True, kw_only=True):
     """What a publisher says about a release. All of it is public."""
 
     format: Literal[1] = 1
@@ -126,7 +126,7 @@ class Publication(Content):
 
     name: bytes
     version: bytes
-    label: Label | None
+    label: ReleaseLabel | None
 
 
 class Notice(msgspec.Struct, frozen=True, kw_only=True):

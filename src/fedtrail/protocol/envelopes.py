@@ -17,7 +17,7 @@ from fedtrail.errors import FedtrailError
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.records import Statement
 from fedtrail.protocol.v1.wire import place_of
-from fedtrail.streams import Chunk, rechunk
+from fedtrail.support.streams import Chunk, rechunk
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _ENVELOPE = b"FTE\x01"

@@ -9,7 +9,7 @@ from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Members
-from fedtrail.protocol.records import Entry, Record, Statement, fold
+from fedtrail.protocol.records import RawRecord, Record, Statement, fold
 from fedtrail.protocol.releases import Releases
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.versions import VERSIONS
@@ -21,7 +21,7 @@ class Ledger:
 
     def __init__(self, domain: Domain) -> None:
         self.domain, self.version = domain, VERSIONS[domain.version]
-        self.entries: list[Entry] = []
+        self.entries: list[RawRecord] = []
         self.heads = [domain.id]  # heads[n] commits to the first n entries.
         self.records: dict[int, Record] = {}  # By index; only those that kept the rules.
         self.members = Members(domain)
@@ -54,7 +54,7 @@ class Ledger:
         """The bytes that this deployment's contracts take for a statement."""
         return self.version.sign(statement, self.domain, key)
 
-    def append(self, entry: Entry) -> Record:
+    def append(self, entry: RawRecord) -> Record:
         """Take the next entry: check its signature, then apply the contracts' rules to it.
 
         Raises:

@@ -1,6 +1,6 @@
 """Who is a member, with which key, at each point of the record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntFlag
 
@@ -26,6 +26,16 @@ class Role(IntFlag):
     @property
     def labels(self) -> list[str]:
         return [name for bit, name in ROLE_NAMES.items() if self & bit]
+
+    @staticmethod
+    def parse(names: Sequence[str]) -> "Role":
+        """The roles with these names."""
+        bits, roles = {name: bit for bit, name in ROLE_NAMES.items()}, Role(0)
+        for name in (part.strip() for text in names for part in text.split(",")):
+            if (spelled := name.lower().replace("_", "-")) not in bits:
+                raise InputError(f"There is no role {name!r}. The roles are {', '.join(bits)}.")
+            roles |= Role(bits[spelled])
+        return roles
 
 
 @dataclass

@@ -17,7 +17,7 @@ from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.verdicts import Reason, Rejected
-from fedtrail.streams import Chunk
+from fedtrail.support.streams import Chunk
 
 MAX_MODEL_BYTES = 16 << 30
 MAX_RELEASE_BYTES = 1 << 40

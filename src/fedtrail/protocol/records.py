@@ -67,7 +67,7 @@ class Record(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RawRecord:
     """A record's bytes as the chain emitted them, and where to look them up."""
 
     raw: bytes

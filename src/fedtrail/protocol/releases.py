@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from fedtrail.errors import InputError
-from fedtrail.protocol.bodies import Label, Notice, Publication
+from fedtrail.protocol.bodies import Notice, Publication, ReleaseLabel
 from fedtrail.protocol.records import Record
 
 PUBLIC = 0  # In place of a channel: record 0 is always an admission.
@@ -20,7 +20,7 @@ class Release:
     record: Record
     name: str
     version: str
-    label: Label | None  # None if the publisher wrote one that cannot be read.
+    label: ReleaseLabel | None  # None if the publisher wrote one that cannot be read.
     recall: Record | None = None
     operator_recalled: bool = False  # Whether the recall's author was the operator at the time.
 
@@ -40,7 +40,9 @@ class Release:
     @property
     def parents(self) -> tuple[int, ...]:
         """The parents that came before it, which keeps lineage free of cycles."""
-        return tuple(p for p in (self.label or Label()).parents if 0 <= p < self.record.index)
+        return tuple(
+            p for p in (self.label or ReleaseLabel()).parents if 0 <= p < self.record.index
+        )
 
     @property
     def notice(self) -> Notice | None:

@@ -13,13 +13,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
-from fedtrail.streams import Chunk
+from fedtrail.support.documents import parse_json
+from fedtrail.support.streams import Chunk
 
 Tensors = Mapping[str, NDArray[Any]]
 """A tensor source: a dict, or a mapping such as `TensorFile` that reads each tensor when asked."""
-Layout = dict[str, tuple[np.dtype[Any], tuple[int, ...]]]
+Layout = dict[str, tuple[Any, tuple[int, ...]]]  # Each tensor's dtype and shape.
 
 _FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _INTEGERS = {"I64": "int64", "I32": "int32", "I16": "int16", "I8": "int8", "U8": "uint8"}
@@ -29,7 +29,7 @@ _METADATA = "__metadata__"
 _Size = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
 
 
-class _Entry(msgspec.Struct):
+class _TensorInfo(msgspec.Struct):
     dtype: str
     shape: Annotated[tuple[_Size, ...], msgspec.Meta(max_length=32)]
     data_offsets: tuple[_Size, _Size]
@@ -78,19 +78,18 @@ class TensorFile(Tensors):
         return self._file.read(end - begin)
 
 
-def layout_of(tensors: Tensors) -> Layout:
+def layout_of(tensors: Mapping[str, Any]) -> Layout:
     """Each tensor's dtype and shape. A `TensorFile` gives them without reading any values."""
     if isinstance(tensors, TensorFile):
         return tensors.layout
     return {name: (tensor.dtype, tensor.shape) for name, tensor in tensors.items()}
 
 
-def first_difference(first: Tensors, second: Tensors) -> tuple[str, str, str] | None:
-    """The first tensor whose layout differs between two models, and what it is in each."""
-    layouts = layout_of(first), layout_of(second)
+def first_difference(first: Layout, second: Layout) -> tuple[str, str, str] | None:
+    """The first tensor that differs between two layouts, and what it is in each."""
     for name in sorted(first.keys() | second.keys()):
         one, other = (
-            f"{m[name][0]} {list(m[name][1])}" if name in m else "absent" for m in layouts
+            f"{m[name][0]} {list(m[name][1])}" if name in m else "absent" for m in (first, second)
         )
         if one != other:
             return name, one, other
@@ -119,7 +118,7 @@ def pieces(tensors: Tensors) -> Iterator[Chunk]:
     for name in names:
         (dtype, shape), start = layout[name], end
         end += math.prod(shape) * dtype.itemsize
-        header[name] = _Entry(_name_of(dtype), shape, (start, end))
+        header[name] = _TensorInfo(_name_of(dtype), shape, (start, end))
     encoded = msgspec.json.encode(header)
     encoded += b" " * (-len(encoded) % 8)
     yield len(encoded).to_bytes(8, "little") + encoded
@@ -142,7 +141,7 @@ def parse(content: Chunk) -> Tensors:
     return {n: _tensor(e, view[start:][slice(*e.data_offsets)]) for n, e in entries.items()}
 
 
-def _header(read: Callable[[int, int], Chunk], size: int) -> tuple[int, Mapping[str, _Entry]]:
+def _header(read: Callable[[int, int], Chunk], size: int) -> tuple[int, Mapping[str, _TensorInfo]]:
     """Where the values of a file of `size` bytes begin, and its entries once they are checked."""
     start = 8 + int.from_bytes(read(0, 8), "little")
     try:
@@ -158,14 +157,14 @@ def _header(read: Callable[[int, int], Chunk], size: int) -> tuple[int, Mapping[
 
 
 @lru_cache(maxsize=1)  # A task's models all have one header.
-def _entries(encoded: bytes) -> Mapping[str, _Entry]:
+def _entries(encoded: bytes) -> Mapping[str, _TensorInfo]:
     parse_json(encoded, dict[str, Any])  # Strict where `json` is lax, but blind to repeated keys.
     # The safetensors library reads -0 as a float, which is not a size.
     header = json.loads(
         encoded, object_pairs_hook=_unique, parse_int=lambda n: -0.0 if n == "-0" else int(n)
     )
     msgspec.convert(header.pop(_METADATA, None), dict[str, str] | None)
-    entries = msgspec.convert(header, dict[str, _Entry])
+    entries = msgspec.convert(header, dict[str, _TensorInfo])
     for entry in entries.values():
         (begin, end), dtype = entry.data_offsets, dtype_of(entry.dtype)
         # This takes no memory, but refuses a shape that NumPy cannot hold.
@@ -180,7 +179,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return unique
 
 
-def _tensor(entry: _Entry, values: Chunk) -> NDArray[Any]:
+def _tensor(entry: _TensorInfo, values: Chunk) -> NDArray[Any]:
     return np.frombuffer(values, dtype_of(entry.dtype)).reshape(entry.shape)
 
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
 from fedtrail.protocol.round_types import CLUSTERING, FUSION, RoundType
+from fedtrail.support.documents import parse_json
 
 MAX_AREAS = 256
 MAX_PARTICIPANTS = 4000  # Their seats must fit in the transaction that opens the task.
@@ -104,7 +104,7 @@ class Terms:
 
     @cached_property
     def positions(self) -> dict[int, list[int]]:
-        """Each member's places in the roster."""
+        """Each member's positions in the roster."""
         places: dict[int, list[int]] = {}
         for position, member in enumerate(self.roster):
             places.setdefault(member, []).append(position)

@@ -26,7 +26,7 @@ from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.v1.details import CONTENT
 from fedtrail.protocol.violations import Violation
-from fedtrail.streams import Chunk
+from fedtrail.support.streams import Chunk
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.terms import PRIVATE_GROUP
 from fedtrail.protocol.v1.details import encode_numbers
 from fedtrail.roles.actor import Actor
-from fedtrail.roles.places import Place, places_of
+from fedtrail.roles.positions import Position, positions_of
 
 
-def places_to_join(actor: Actor, task: Task) -> list[Place]:
-    """This member's places in a task that it could serve."""
+def positions_to_join(actor: Actor, task: Task) -> list[Position]:
+    """This member's positions in a task that it could serve."""
     if task.ended:
         raise FedtrailError(f"Task {task.id} has ended: it is {task.phase.label}.")
     if task.flaw:
@@ -23,8 +23,8 @@ def places_to_join(actor: Actor, task: Task) -> list[Place]:
         raise FedtrailError(
             f"Task {task.id} cannot be served here: {error}. Upgrade, or install it."
         ) from None
-    if places := places_of(task, actor.member.id):
-        return places
+    if positions := positions_of(task, actor.member.id):
+        return positions
     raise InputError(
         f"Task {task.id} does not name {actor.member.name} as a participant or a server. "
         "Its issuer and auditors need not join."
@@ -32,27 +32,27 @@ def places_to_join(actor: Actor, task: Task) -> list[Place]:
 
 
 def join_task(actor: Actor, task: Task, *, small_groups: bool = False) -> None:
-    """Consent in every place that the terms give this member. Safe to repeat."""
-    places, terms = places_to_join(actor, task), task.terms
+    """Consent in every position that the terms give this member. Safe to repeat."""
+    positions, terms = positions_to_join(actor, task), task.terms
     exposed = terms.clustering and terms.policy.min_group < PRIVATE_GROUP
-    if exposed and places[-1].role is Role.PARTICIPANT and not small_groups:
+    if exposed and positions[-1].role is Role.PARTICIPANT and not small_groups:
         raise InputError(
             f"Task {task.id} asks for means of as few as {terms.policy.min_group} vehicles, from "
             "which single trips can be rebuilt. To consent, add --allow-small-groups."
         )
-    for place in places:
-        if place.position not in task.joined:
+    for position in positions:
+        if position.index not in task.joined:
             statement = actor.statement(
                 Kind.JOIN,
                 task=task.id,
-                area=place.area if place.role is Role.PARTICIPANT else 0,
+                area=position.area if position.role is Role.PARTICIPANT else 0,
                 context=task.opening.struct_hash,
-                details=encode_numbers(place.position),
+                details=encode_numbers(position.index),
             )
-            where = f" in {terms.area_name(place.area)}" if place.position else ""
-            actor.post(statement, f"joined as {place.role.labels[0]}{where}")
+            where = f" in {terms.area_name(position.area)}" if position.index else ""
+            actor.post(statement, f"joined as {position.role.labels[0]}{where}")
         # A server shares its key at once, so that nobody waits for it to start.
-        if place.role is Role.GLOBAL_SERVER:
+        if position.role is Role.GLOBAL_SERVER:
             actor.channel(task, Purpose.AREA_MODELS)
-        elif place.role is Role.AREA_SERVER:
-            actor.channel(task, Purpose.UPDATES, place.area)
+        elif position.role is Role.AREA_SERVER:
+            actor.channel(task, Purpose.UPDATES, position.area)

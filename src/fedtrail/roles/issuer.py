@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.fl import review
-from fedtrail.fl.seeding import seed_for
-from fedtrail.fl.work import Work
+from fedtrail.fl.training.seeding import seed_for
+from fedtrail.fl.training.trainer import Trainer
 from fedtrail.protocol import tensors
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
@@ -77,7 +77,7 @@ class Issuer:
     """Reviews its own tasks, with a score if it has data."""
 
     actor: Actor
-    work: Work | None = None
+    trainer: Trainer | None = None
 
     def step(self, task: Task) -> bool:
         """Do the next thing owed to the task, if there is one."""
@@ -96,9 +96,9 @@ class Issuer:
             actor.report(record, f"disputed the {result.kind.label}: {content}", logging.WARNING)
             return True
         score = None
-        if self.work and task.round.type.trains:
+        if self.trainer and task.round.type.trains:
             seed = seed_for(task.terms.policy.seed, result.round, _ISSUER_POSITION)
-            score = self.work.evaluate(content, seed)
+            score = self.trainer.evaluate(content, seed)
         units = None if score is None else score_units(score)
         details = b"" if units is None else encode_score(units)
         record = actor.send(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fedtrail.errors import FedtrailError
 from fedtrail.fl.decisions import contribute
-from fedtrail.fl.work import Work
+from fedtrail.fl.training.trainer import Trainer
 from fedtrail.protocol.records import Statement
 from fedtrail.protocol.round_types import CLUSTERING, RoundType
 from fedtrail.protocol.tasks import Phase, Task
@@ -22,7 +22,7 @@ class Participant:
     """One participant, with its code and data."""
 
     actor: Actor
-    work: Work
+    trainer: Trainer
     _unsent: tuple[Statement, Tensors, int] | None = None  # Spares a retry the training.
 
     def step(self, task: Task) -> bool:
@@ -45,13 +45,16 @@ class Participant:
             raise FedtrailError(f"Task {task.id} has no clustering that was signed off.")
         read = self.actor.reader.tensors
         medoids = read(task.results[CLUSTERING])["medoids"]
-        return self.work.label(read(task.model), self._secret(task, CLUSTERING), medoids)
+        return self.trainer.label(read(task.model), self._secret(task, CLUSTERING), medoids)
 
     def _submit(self, task: Task, statement: Statement) -> None:
         actor, round_ = self.actor, task.round
         if self._unsent is None or self._unsent[0] != statement:
             base, secret = actor.reader.tensors(round_.base), self._secret(task, round_.type)
-            self._unsent = statement, *contribute(task, statement.author, self.work, base, secret)
+            self._unsent = (
+                statement,
+                *contribute(task, statement.author, self.trainer, base, secret),
+            )
             actor.chain.refresh()  # Training takes long: the round or its readers may have changed.
         is_open = task.round is round_ and task.phase is Phase.FUSING
         if not is_open or actor.chain.now() > task.deadline:

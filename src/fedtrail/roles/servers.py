@@ -24,7 +24,7 @@ from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.v1.details import CONTENT, encode_verdicts
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.roles.actor import Actor
-from fedtrail.roles.places import places_of
+from fedtrail.roles.positions import positions_of
 
 FETCH_THREADS = 8
 _LEAST_PATIENCE = 1.0
@@ -39,9 +39,9 @@ class AreaServer:
     def step(self, task: Task) -> bool:
         """Do the next thing owed to the task, if there is one."""
         return any(
-            self._serve(task, place.area)
-            for place in places_of(task, self.actor.member.id)
-            if place.role is Role.AREA_SERVER and place.position in task.joined
+            self._serve(task, position.area)
+            for position in positions_of(task, self.actor.member.id)
+            if position.role is Role.AREA_SERVER and position.index in task.joined
         )
 
     def _serve(self, task: Task, area: int) -> bool:

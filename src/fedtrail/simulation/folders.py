@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from fedtrail.errors import InputError
-from fedtrail.files import make_folder, require_vacant
+from fedtrail.support.files import make_folder, require_vacant
 
 MODEL, BUNDLE, CHECKPOINT = "model.safetensors", "run.car", "checkpoint.txt"
 KEYS, SUMMARY, REPORT, CLUSTERS = "keys", "summary.json", "report.html", "clusters.csv"

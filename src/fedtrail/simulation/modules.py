@@ -9,16 +9,16 @@ from typing import Any, Generic, Literal, TypeVar
 import torch
 
 from fedtrail.errors import InputError
-from fedtrail.fl.job import Job
-from fedtrail.fl.training import TorchWork, tensors_of, with_tensors
-from fedtrail.simulation.cast import Plan, policy_of
-from fedtrail.simulation.runs import Finished, simulated
+from fedtrail.fl.training.job import Job
+from fedtrail.fl.training.torch_trainer import TorchTrainer, tensors_of, with_tensors
+from fedtrail.simulation.plan import Plan, policy_of
+from fedtrail.simulation.runs import FinishedRun, run_plan
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True)
-class Run(Finished, Generic[Model]):
+class Run(FinishedRun, Generic[Model]):
     """A finished simulation."""
 
     model: Model  # A copy of the module that was given, with the final weights.
@@ -60,9 +60,9 @@ def simulate(
     plan = Plan(
         first_model=tensors_of(model),
         areas={
-            name: [TorchWork(job, model, item) for item in data] for name, data in areas.items()
+            name: [TorchTrainer(job, model, item) for item in data] for name, data in areas.items()
         },
-        scoring=TorchWork(job, model, None) if evaluate else None,
+        scoring=TorchTrainer(job, model, None) if evaluate else None,
         rounds=rounds,
         theta=theta,
         policy=policy_of(
@@ -73,8 +73,8 @@ def simulate(
             across_areas=across_areas,
         ),
     )
-    with simulated(plan, out, processes=processes, executor=executor) as draft:
-        return Run(draft.folder, draft.cast.task, with_tensors(model, draft.model))
+    with run_plan(plan, out, processes=processes, executor=executor) as run:
+        return Run(run.folder, run.simulation.task, with_tensors(model, run.model))
 
 
 def _ignoring_data(

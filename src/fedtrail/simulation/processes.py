@@ -19,17 +19,17 @@ from fedtrail.errors import FedtrailError
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.roles import loop
 from fedtrail.roles.actor import Actor
-from fedtrail.simulation.cast import Cast
-from fedtrail.simulation.consortium import Consortium
+from fedtrail.simulation.deployment import LocalConsortium
+from fedtrail.simulation.plan import Simulation
 from fedtrail.simulation.progress import Progress
 
 _LOOK_SECONDS = 0.25
 
 
-def play_apart(consortium: Consortium, cast: Cast) -> None:
+def run_in_processes(consortium: LocalConsortium, simulation: Simulation) -> None:
     """Run every role until the task ends. They meet only through the chain and Kubo."""
-    chain, progress = consortium.chain, Progress(cast.task)
-    roles: list[Any] = [*cast.participants, *cast.others]
+    chain, progress = consortium.chain, Progress(simulation.task)
+    roles: list[Any] = [*simulation.participants, *simulation.others]
     with ExitStack() as stack:
         children = [stack.enter_context(_process()) for _ in roles]
         for role, child in zip(roles, children, strict=True):
@@ -38,7 +38,7 @@ def play_apart(consortium: Consortium, cast: Cast) -> None:
                 chain.deployment,
                 consortium.node,
                 role.actor.keys,
-                cast.task.id,
+                simulation.task.id,
                 type(role),
                 state,
             )
@@ -46,7 +46,7 @@ def play_apart(consortium: Consortium, cast: Cast) -> None:
             with suppress(BrokenPipeError):  # Its exit is noticed below.
                 child.stdin.write(pickle.dumps(sys.path) + cloudpickle.dumps(job))
                 child.stdin.flush()
-        while not cast.task.ended:
+        while not simulation.task.ended:
             time.sleep(_LOOK_SECONDS)  # It only watches, so it leaves the cores to the roles.
             chain.sync()
             progress.report()

@@ -12,36 +12,37 @@ from typing import Any
 
 from markupsafe import Markup
 
-from fedtrail.audit import Audit, audit
+from fedtrail.audit import Audit
 from fedtrail.audit.bundle import write_bundle
-from fedtrail.audit.tracing.steps import Steps, area_weights, steps_of
 from fedtrail.chain.client import Chain
+from fedtrail.console.run import write_run_report
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.files import write_file
-from fedtrail.keystore import save_key
+from fedtrail.lineage.steps import Steps, area_weights, steps_of
+from fedtrail.member.auditing import audit
+from fedtrail.member.keystore import save_key
 from fedtrail.protocol import tensors
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.report.run import write_run_report
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.issuer import cancel_task
 from fedtrail.simulation import folders
-from fedtrail.simulation.cast import Cast, Plan, gather
-from fedtrail.simulation.consortium import Consortium, throwaway_consortium
-from fedtrail.simulation.play import play
-from fedtrail.simulation.processes import play_apart
+from fedtrail.simulation.deployment import LocalConsortium, throwaway_consortium
+from fedtrail.simulation.disk_space import require_disk_space
+from fedtrail.simulation.in_process import run_in_this_process
+from fedtrail.simulation.plan import Plan, Simulation, start_simulation
+from fedtrail.simulation.processes import run_in_processes
 from fedtrail.simulation.progress import describe
-from fedtrail.simulation.room import require_room
+from fedtrail.support.files import write_file
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Draft:
+class WrittenRun:
     """A finished task whose services still run, and whose report is not written yet."""
 
     folder: Path
-    cast: Cast
+    simulation: Simulation
     model: Tensors
     audit: Audit
     sections: list[Markup] = field(default_factory=list)  # For the report; they draw tracks.
@@ -49,7 +50,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedRun:
     """A simulation that has ended, and its run folder."""
 
     folder: Path
@@ -71,14 +72,14 @@ class Finished:
 
 
 @contextmanager
-def simulated(
+def run_plan(
     plan: Plan,
     out: str | os.PathLike[str],
     *,
     processes: bool = False,
     executor: Executor | None = None,
-    recast: Callable[[Cast], None] = lambda cast: None,
-) -> Iterator[Draft]:
+    alter_roles: Callable[[Simulation], None] = lambda simulation: None,
+) -> Iterator[WrittenRun]:
     """Play the plan into `out`, and let the block add to the run.
 
     Once a round is signed off, an error or Ctrl-C still leaves the run so far in `out`.
@@ -86,20 +87,20 @@ def simulated(
     if processes and executor:
         raise InputError("Give either processes=True or an executor, not both.")
     with folders.reserved(Path(out).expanduser()) as folder, ExitStack() as stack:
-        require_room(plan, folder)
+        require_disk_space(plan, folder)
         consortium = stack.enter_context(throwaway_consortium())
-        cast = gather(consortium, plan)
-        recast(cast)
-        writer = _Writer(folder, cast)
+        simulation = start_simulation(consortium, plan)
+        alter_roles(simulation)
+        writer = _Writer(folder, simulation)
         try:
             if processes:
-                play_apart(consortium, cast)
+                run_in_processes(consortium, simulation)
             else:
-                play(cast, executor)
-            _require_result(cast.task)
-            draft = writer.write(cast.auditor, executor)
-            yield draft
-            writer.write_report(draft)
+                run_in_this_process(simulation, executor)
+            _require_result(simulation.task)
+            run = writer.write(simulation.auditor, executor)
+            yield run
+            writer.write_report(run)
         except BaseException as error:
             _keep_signed_off_rounds(writer, consortium, error)
             raise
@@ -126,17 +127,17 @@ class _Writer:
     """Writes a run's files, the model first. A second try adds those that are still lacking."""
 
     out: Path
-    cast: Cast
+    simulation: Simulation
     folder: Path | None = None
 
-    def write(self, auditor: Actor, executor: Executor | None = None) -> Draft:
+    def write(self, auditor: Actor, executor: Executor | None = None) -> WrittenRun:
         """Write all but the report, from the auditor's view of the chain."""
         ledger, reader = auditor.ledger, auditor.reader
-        task = ledger.task(self.cast.task.id)
+        task = ledger.task(self.simulation.task.id)
         assert task.model is not None
         # The issuer holds an unfinished round's base in memory, which outlasts the Kubo node.
         held = task.round.base == task.model
-        model = self.cast.issuer.actor.base(task) if held else reader.tensors(task.model)
+        model = self.simulation.issuer.actor.base(task) if held else reader.tensors(task.model)
         folder = self.folder = self.folder or folders.claim(self.out)
         if not (path := folder / folders.MODEL).exists():
             write_file(path, tensors.dump(model), overwrite=False)
@@ -149,24 +150,26 @@ class _Writer:
         outcome = audit_run(folder, executor)
         if not (path := folder / folders.SUMMARY).exists():
             write_file(path, json.dumps(summary(task, outcome), indent=2).encode(), overwrite=False)
-        return Draft(folder, self.cast, model, outcome)
+        return WrittenRun(folder, self.simulation, model, outcome)
 
-    def write_report(self, draft: Draft) -> None:
-        if not (path := draft.folder / folders.REPORT).exists():
-            write_run_report(path, draft.audit, draft.sections, lead=draft.lead)
+    def write_report(self, run: WrittenRun) -> None:
+        if not (path := run.folder / folders.REPORT).exists():
+            write_run_report(path, run.audit, run.sections, lead=run.lead)
 
 
-def _keep_signed_off_rounds(writer: _Writer, consortium: Consortium, error: BaseException) -> None:
+def _keep_signed_off_rounds(
+    writer: _Writer, consortium: LocalConsortium, error: BaseException
+) -> None:
     """Cancel the task if it still runs, write what can be written, and say where it is."""
-    cast, auditor = writer.cast, writer.cast.auditor
+    simulation, auditor = writer.simulation, writer.simulation.auditor
     # Ctrl-C may have left the roles' ledger halfway through a record, so it is read again.
     with closing(Chain(consortium.chain.deployment)) as chain:
         with suppress(Exception):  # The chain's node may be what failed.
-            task = chain.sync().task(cast.task.id)
+            task = chain.sync().task(simulation.task.id)
             auditor = Actor(chain, consortium.kubo, auditor.keys)
             if task.model and not task.ended:
-                cancel_task(Actor(chain, consortium.kubo, cast.issuer.actor.keys), task)
-        if (model := auditor.ledger.task(cast.task.id).model) is None:
+                cancel_task(Actor(chain, consortium.kubo, simulation.issuer.actor.keys), task)
+        if (model := auditor.ledger.task(simulation.task.id).model) is None:
             return
         with suppress(OSError):  # The terminal may have closed.
             log.warning("Saving the rounds that were signed off. Ctrl-C gives them up.")

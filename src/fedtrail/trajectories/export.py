@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -15,17 +15,15 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from fedtrail.errors import InputError
-from fedtrail.files import write_file
-from fedtrail.text import printable
+from fedtrail.support.files import write_file
+from fedtrail.support.tables import respelled, write_csv
+from fedtrail.support.text import printable
 from fedtrail.trajectories.projection import Origin, to_degrees
 from fedtrail.trajectories.tracks import Clock, Tracks
 
 log = logging.getLogger(__name__)
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.f"
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
-# Signs and digits alone, such as -7 or its namesake -7#2, can call nothing.
-_HARMLESS = re.compile(r"[+\-][0-9.\-@#/:]*([0-9][eE][+\-]?[0-9]+)?")
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".gpx", ".kml", ".shp", ".gpkg", ".html"}
 _OTHER_FORMATS |= {".gz", ".zip"}
 # How fedtrail's alerts, labels, GeoJSON and pages begin.
@@ -79,14 +77,6 @@ def write_table(
         write_csv(path, table)
 
 
-def write_csv(path: Path, table: pl.DataFrame) -> None:
-    """Write `table`, with its text made `printable`.
-
-    Text that a spreadsheet would run as a formula gets a leading apostrophe.
-    """
-    write_file(path, _respelled(table, _for_spreadsheets).write_csv().encode())
-
-
 def write_geojson(
     path: Path, table: pl.DataFrame, lines: Sequence[NDArray[np.float64]], origin: Origin | None
 ) -> None:
@@ -95,7 +85,7 @@ def write_geojson(
     Without an origin the coordinates stay in the input's plane, and the file says so.
     Text is made `printable`.
     """
-    table = _respelled(table, printable)
+    table = respelled(table, printable)
     points = np.concatenate([np.empty((0, 2)), *lines])
     points = points.round(3) if origin is None else to_degrees(points, origin).round(7)
     shape = _geometry if origin is None else _geometry_on_globe
@@ -139,28 +129,6 @@ def _calendar_text(moments: pl.Series, clock: Clock) -> pl.Series:
         return (moments + offset).dt.to_string(_ISO + clock.zone)
     zoned = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(clock.zone)
     return zoned.dt.to_string(clock.pattern or _ISO + ("Z" if clock.zone == "UTC" else "%:z"))
-
-
-def _respelled(table: pl.DataFrame, spell: Callable[[str], str]) -> pl.DataFrame:
-    """`table` with `spell` applied to its text. Values of a column that differ stay different."""
-    for name, kind in table.schema.items():
-        if kind not in (pl.String, pl.Categorical, pl.Enum):
-            continue
-        column = table[name].cast(pl.String)
-        values = column.unique().drop_nulls().to_list()
-        changed = {value: new for value in values if (new := spell(value)) != value}
-        taken = set(values) - changed.keys()
-        for value in sorted(changed):
-            while changed[value] in taken:
-                changed[value] += "'"
-            taken.add(changed[value])
-        table = table.with_columns(column.replace(changed) if changed else column)
-    return table
-
-
-def _for_spreadsheets(text: str) -> str:
-    text = printable(text)
-    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 def _geometry(points: NDArray[np.float64]) -> dict[str, object] | None:

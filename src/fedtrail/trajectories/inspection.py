@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedtrail.text import printable
+from fedtrail.support.text import printable
 from fedtrail.trajectories.columns.points import Points
 from fedtrail.trajectories.export import times_as_read
 from fedtrail.trajectories.formats.table import PART, Table

@@ -1,8 +1,8 @@
 """What a user can tell the reader where a file does not say."""
 
 import math
-from dataclasses import dataclass, fields
-from typing import Literal, get_args, get_origin, get_type_hints
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from fedtrail.errors import InputError
@@ -13,6 +13,10 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 
 
+def _option(meaning: str) -> Any:
+    return field(default=None, metadata={"help": meaning})
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """Each option overrides what the reader would work out; None leaves it to the reader.
@@ -20,33 +24,44 @@ class ReadOptions:
     A column is given by its name or by its position, counted from 1.
     """
 
-    id_column: str | None = None
-    time_column: str | None = None
-    x_column: str | None = None
-    y_column: str | None = None
-    units: Units | None = None
-    crs: str | None = None
-    time_unit: TimeUnit | None = None
-    frame_rate: float | None = None
-    time_zone: str | None = None
-    time_format: str | None = None
-    date_order: DateOrder | None = None
-    decimal: DecimalMark | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    max_speed: float | None = None
+    id_column: str | None = _option(
+        "The column that names the track, by name or position; several with commas, or 'none' "
+        "if each file is one track."
+    )
+    time_column: str | None = _option(
+        "The time column; a date and a time column with a comma, or 'none'."
+    )
+    x_column: str | None = _option("The column of x, easting or longitude.")
+    y_column: str | None = _option("The column of y, northing or latitude.")
+    units: Units | None = _option("The unit of the positions.")
+    crs: str | None = _option("The reference system of the positions, such as EPSG:3857.")
+    time_unit: TimeUnit | None = _option("The unit of times that are plain numbers.")
+    frame_rate: float | None = _option(
+        "Frames a second, where the time column counts frames or is missing."
+    )
+    time_zone: str | None = _option("The zone of times that carry none, such as Europe/Berlin.")
+    time_format: str | None = _option("A strftime pattern for times in an unusual form.")
+    date_order: DateOrder | None = _option(
+        "The order of day, month and year in dates such as 01/02/2024."
+    )
+    decimal: DecimalMark | None = _option("The decimal mark in numbers such as 1,234.")
+    encoding: str | None = _option("The text encoding, if it is not UTF-8.")
+    sheet: str | None = _option("The sheet of a workbook.")
+    max_speed: float | None = _option(
+        "The speed in m/s above which a detour is a GPS jump; 'inf' keeps every point."
+    )
 
     def __post_init__(self) -> None:
         hints = get_type_hints(ReadOptions)
-        for field in fields(self):
-            value, kind = getattr(self, field.name), get_args(hints[field.name])[0]
+        for name in (option.name for option in fields(self)):
+            value, kind = getattr(self, name), get_args(hints[name])[0]
             if value is None:
                 continue
             if get_origin(kind) is Literal and value not in get_args(kind):
                 choices = ", ".join(get_args(kind))
-                raise InputError(f"{flag(field.name)} cannot be {value!r}. Use one of {choices}.")
+                raise InputError(f"{flag(name)} cannot be {value!r}. Use one of {choices}.")
             if kind is float and not value > 0:
-                raise InputError(f"{flag(field.name)} must be above 0, not {value}.")
+                raise InputError(f"{flag(name)} must be above 0, not {value}.")
         if self.frame_rate == math.inf:
             raise InputError("--frame-rate must be a finite number of frames a second.")
         for one, other in ("units", "crs"), ("time_unit", "frame_rate"):

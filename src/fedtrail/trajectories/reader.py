@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.text import printable
+from fedtrail.support.text import printable
 from fedtrail.trajectories.assembly import assemble
 from fedtrail.trajectories.columns import to_points
 from fedtrail.trajectories.columns.points import Points

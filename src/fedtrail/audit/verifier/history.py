@@ -8,13 +8,13 @@ from fedtrail.audit.verifier.scope import Scope
 from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Entry
+from fedtrail.protocol.records import RawRecord
 from fedtrail.protocol.violations import Violation
 
 _MOST_LISTED = 100  # One invalid record makes most of those after it invalid too.
 
 
-def replay(domain: Domain, entries: Iterable[Entry]) -> tuple[Ledger, list[Finding]]:
+def replay(domain: Domain, entries: Iterable[RawRecord]) -> tuple[Ledger, list[Finding]]:
     """The ledger, and findings for the first records that the contracts should have refused."""
     ledger, findings = Ledger(domain), list[Finding]()
     for entry in entries:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedtrail.fl.rounds.inputs import Decision, Inputs
 from fedtrail.fl.rules.registry import Rules
-from fedtrail.fl.work import Work
+from fedtrail.fl.training.trainer import Trainer
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.terms import Policy, quorum
@@ -14,10 +14,10 @@ from fedtrail.protocol.verdicts import Reason, Verdict
 
 
 def contribute(
-    work: Work, policy: Policy, base: Tensors, seed: int, secret: bytes
+    trainer: Trainer, policy: Policy, base: Tensors, seed: int, secret: bytes
 ) -> tuple[Tensors, int]:
     """Summarise the member's data with the trained model, under the participants' secret."""
-    return work.summarise(base, secret, policy.min_group), 0
+    return trainer.summarise(base, secret, policy.min_group), 0
 
 
 def decide(task: Task, area: int | None, base: Tensors, inputs: Inputs, rules: Rules) -> Decision:

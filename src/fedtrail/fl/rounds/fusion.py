@@ -6,7 +6,7 @@ from fedtrail.errors import InputError
 from fedtrail.fl.rounds.inputs import Decision, Inputs
 from fedtrail.fl.rules.registry import Rules
 from fedtrail.fl.rules.stages import Accepted
-from fedtrail.fl.work import Work
+from fedtrail.fl.training.trainer import Trainer
 from fedtrail.protocol.bodies import Input
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
@@ -15,10 +15,10 @@ from fedtrail.protocol.verdicts import Reason, Verdict
 
 
 def contribute(
-    work: Work, policy: Policy, base: Tensors, seed: int, secret: bytes
+    trainer: Trainer, policy: Policy, base: Tensors, seed: int, secret: bytes
 ) -> tuple[Tensors, int]:
     """Train. The count of samples is public, so it is given only where the terms use it."""
-    model, samples = work.train(base, seed)
+    model, samples = trainer.train(base, seed)
     if policy.within_areas != "samples":
         return model, 0
     if samples is None:

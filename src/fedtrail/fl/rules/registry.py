@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 
-from fedtrail import plugins
 from fedtrail.errors import InputError
 from fedtrail.fl import rules
 from fedtrail.fl.rules.stages import FusionRule, MedoidsRule, Rule, ScreeningRule
 from fedtrail.protocol.terms import RULES
+from fedtrail.support import plugins
 
 
 class UnknownRules(InputError):

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 import msgspec
 
-from fedtrail.documents import parse_json
 from fedtrail.errors import InputError
 from fedtrail.protocol import bodies
 from fedtrail.protocol.keys import CERTIFIED_BYTES
@@ -17,6 +16,7 @@ from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import parse_address
 from fedtrail.protocol.terms import MAX_AREAS, Area, Deadlines, Terms, read_policy
 from fedtrail.protocol.verdicts import Reason, Verdict
+from fedtrail.support.documents import parse_json
 
 T = TypeVar("T")
 
@@ -133,7 +133,7 @@ def encode_verdicts(verdicts: Iterable[Verdict]) -> bytes:
     return b"".join(_VERDICT.pack(v.record, v.reason, v.weight) for v in verdicts)
 
 
-def encode_release(name: str, version: str, label: bodies.Label) -> bytes:
+def encode_release(name: str, version: str, label: bodies.ReleaseLabel) -> bytes:
     """A publication's details, after its size and channel."""
     texts = name.encode(), version.encode()
     return bytes(map(len, texts)) + b"".join(texts) + msgspec.json.encode(label)
@@ -144,7 +144,7 @@ def _publication(details: bytes) -> bodies.Publication | None:
     name_end, end = 2 + rest[0], 2 + rest[0] + rest[1]
     if not (rest[0] and rest[1] and len(rest) >= end):
         return None
-    label = _json(rest[end:], bodies.Label)
+    label = _json(rest[end:], bodies.ReleaseLabel)
     return bodies.Publication(size, channel, rest[2:name_end], rest[name_end:end], label)
 
 

@@ -1,0 +1,127 @@
+"""The clustering job: a federated VAE, then k-medoids on the participants' sealed group means."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+from msgspec import structs
+from numpy.typing import NDArray
+
+from fedtrail.audit import Audit
+from fedtrail.clustering import federated, labels_table
+from fedtrail.clustering.page import clusters_section
+from fedtrail.clustering.privacy import MIN_GROUP
+from fedtrail.clustering.results import assess
+from fedtrail.fl.training.job import Job
+from fedtrail.fl.training.torch_trainer import TorchTrainer
+from fedtrail.simulation.runs import run_plan
+from fedtrail.support.tables import write_csv
+from fedtrail.trajectories import ReadOptions, read
+from fedtrail.trajectories.export import check_output
+from fedtrail.trajectories.projection import reproject
+from fedtrail.trajectories.simulation import Trial, about_area, plan_for, share_out
+from fedtrail.trajectories.tracks import Tracks
+
+log = logging.getLogger(__name__)
+
+Labels = NDArray[np.int64]
+
+
+def job(options: ReadOptions | None = None, min_group: int = MIN_GROUP) -> Job:
+    """The job for terms with this `min_group`, reading files with these options."""
+    return Job(
+        build=federated.build,
+        plan=lambda path, settings: federated.plan(read(path, options), min_group) | settings,
+        load=lambda path, settings: federated.prepare(read(path, options), settings, min_group),
+        train=federated.train,
+        evaluate=federated.evaluate,
+        summarise=federated.summarise,
+        label=federated.label,
+    )
+
+
+def simulate(areas: Mapping[str, Tracks], trial: Trial, out: Path) -> Audit:
+    """Cluster these areas' tracks into a run folder."""
+    min_group = trial.policy.min_group
+    settings = federated.plan(next(iter(areas.values())), min_group)
+    settings["timed"] = all(tracks.time is not None for tracks in areas.values())
+    policy = structs.replace(trial.policy, settings=settings, across_areas="mean")
+    trial = replace(trial, policy=policy)
+    data = {}
+    for name, tracks in areas.items():
+        with about_area(name):
+            data[name] = [
+                federated.prepare(part, settings, min_group) for part in share_out(tracks, trial)
+            ]
+    owners = [(name, item) for name, items in data.items() for item in items]
+    with run_plan(plan_for(job(), data, owners[0][1], trial), out, executor=trial.executor) as run:
+        labels = [role.labels(run.simulation.task) for role in run.simulation.participants]
+        if policy.k and (found := len(np.unique(np.concatenate(labels)))) < policy.k:
+            log.warning(
+                "Only %d of the %d clusters hold a track: a participant shows a route only if %d "
+                "of its vehicles take it. `fedtrail cluster` has no such limit.",
+                *(found, policy.k, min_group),
+            )
+        write_csv(run.folder / "clusters.csv", _table(areas, owners, labels))
+        run.sections = [_section([item for _, item in owners], np.concatenate(labels))]
+        run.lead = trial.lead
+    return run.audit
+
+
+def write_labels(trainer: TorchTrainer, labels: Labels, out: Path, data: Path) -> None:
+    """Write the cluster of each of a participant's tracks."""
+    check_output(out, data)
+    write_csv(out, labels_table(trainer.data.tracks, labels))
+
+
+def _table(
+    areas: Mapping[str, Tracks],
+    owners: Sequence[tuple[str, federated.Data]],
+    labels: Sequence[Labels],
+) -> pl.DataFrame:
+    """Every participant's labels, in the order of the files."""
+    table = pl.concat(
+        (
+            labels_table(item.tracks, own).with_columns(area=pl.lit(name))
+            for (name, item), own in zip(owners, labels, strict=True)
+        ),
+        how="diagonal_relaxed",
+    )
+    order = pl.DataFrame(
+        [(name, track) for name, tracks in areas.items() for track in tracks.ids],
+        schema=["area", "track_id"],
+        orient="row",
+    ).with_row_index("order")
+    source = pl.col("track_id").str.replace(r"#\d+$", "")  # A trip stands where its track did.
+    order = order.with_columns(track_id=source).unique(["area", "track_id"], keep="first")
+    table = table.join(
+        order,
+        left_on=["area", source],
+        right_on=["area", "track_id"],
+        how="left",
+        maintain_order="left",
+    ).select(*table.columns, "order")
+    table = table.sort("order", maintain_order=True).drop("order")
+    shared = pl.col("area").n_unique().over("track_id") > 1
+    qualified = pl.when(shared).then(pl.format("{}/{}", "area", "track_id")).otherwise("track_id")
+    table = table.with_columns(track_id=qualified)
+    return table if len(areas) > 1 else table.drop("area")
+
+
+def _section(data: Sequence[federated.Data], labels: Labels) -> Markup:
+    """The clusters of all the participants' tracks, on one map."""
+    parts = [reproject(item.tracks, data[0].tracks.origin) for item in data]
+    drawn = Tracks(
+        ids=tuple(track for part in parts for track in part.ids),
+        vehicles=tuple(vehicle for part in parts for vehicle in part.vehicles),
+        offsets=np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
+        xy=np.concatenate([part.xy for part in parts]),
+        time=None,
+        origin=parts[0].origin,
+    )
+    found = assess(drawn, labels)
+    return clusters_section(drawn, labels, found.representatives, found.indices)

@@ -1,0 +1,1 @@
+"""`fedtrail demo` and `fedtrail simulate`: both traffic jobs, on a throwaway chain and Kubo."""

@@ -1,0 +1,70 @@
+"""The demo: both jobs on simulated traffic, and a global server that cheats if asked to."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from fedtrail.audit import Audit
+from fedtrail.clustering import job as clustering
+from fedtrail.detection import job as detection
+from fedtrail.fl.decisions import decide
+from fedtrail.fl.rounds.inputs import Decision, Open
+from fedtrail.protocol.tasks import Round, Task
+from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.terms import Policy
+from fedtrail.simulation.folders import reserved
+from fedtrail.simulation.plan import Simulation
+from fedtrail.support.executors import local_executor
+from fedtrail.trajectories.simulation import Trial
+from fedtrail.trajectories.traffic import DEMO_ROUTES, demo_areas
+
+CHEATED_ROUND = 2
+_PARTICIPANTS = 3
+_DETECTION_ROUNDS = 5
+_CLUSTERING_ROUNDS = 3
+_LEAD = "The traffic is simulated. The chain, IPFS, the training and the audit are real."
+
+log = logging.getLogger(__name__)
+
+
+def run_demo(out: Path, *, cheat: bool = False) -> dict[str, Audit]:
+    """Write `out/detection` and `out/clustering`, and return their audits."""
+    with reserved(out) as folder:
+        areas = demo_areas()
+        log.info("Three areas (%s) with %d participants each.", ", ".join(areas), _PARTICIPANTS)
+        log.info(_LEAD)
+        trial = Trial(
+            participants=_PARTICIPANTS,
+            rounds=_DETECTION_ROUNDS,
+            policy=Policy(job="detection"),
+            lead=_LEAD,
+        )
+        log.info("Detecting anomalous driving")
+        with local_executor(len(areas) * _PARTICIPANTS) as executor:
+            spread = replace(
+                trial, executor=executor, alter_roles=_corrupt if cheat else trial.alter_roles
+            )
+            detected = detection.simulate(areas, spread, folder / "detection")
+        log.info("Clustering routes")
+        policy = Policy(job="clustering", k=DEMO_ROUTES)
+        trial = replace(trial, rounds=_CLUSTERING_ROUNDS, policy=policy)
+        clustered = clustering.simulate(areas, trial, folder / "clustering")
+    return {"detection": detected, "clustering": clustered}
+
+
+def _corrupt(simulation: Simulation) -> None:
+    simulation.global_server.rule = _favour_the_others
+
+
+def _favour_the_others(
+    task: Task, round_: Round, area: int | None, base: Tensors, open_input: Open, threads: int
+) -> Decision:
+    """In one round, record the right weights, but fuse as if the target hardly counted."""
+    honest = decide(task, round_, area, base, open_input, threads)
+    if round_.number != CHEATED_ROUND:
+        return honest
+    terms = replace(task.terms, policy=structs.replace(task.terms.policy, delta=0.9))
+    skewed = decide(replace(task, terms=terms), round_, area, base, open_input, threads)
+    return Decision(honest.verdicts, skewed.result)

@@ -1,0 +1,107 @@
+"""Evidence from the live chain, with content from this home's Kubo node."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, lru_cache
+
+from fedtrail.audit.evidence import Evidence
+from fedtrail.audit.verifier import replay
+from fedtrail.audit.verifier.findings import Finding
+from fedtrail.chain.feed import Feed, Rewritten
+from fedtrail.chain.rpc import Rpc
+from fedtrail.errors import Unavailable
+from fedtrail.ipfs.cids import cid_text
+from fedtrail.ipfs.kubo import Kubo
+from fedtrail.member.home import Home
+from fedtrail.member.peers import connect
+from fedtrail.protocol.records import RawRecord, Record
+from fedtrail.support.streams import Chunk
+
+_SMALL_BYTES = 128 << 10  # Below this, a request costs more than its bytes.
+_BATCH_FILES = 128
+_BATCHES_HELD = 4
+_SHORT_PATIENCE = 5.0
+
+log = logging.getLogger(__name__)
+
+_File = tuple[bytes, int]  # CID and size
+
+
+@contextmanager
+def live_evidence(home: Home) -> Iterator[Evidence]:
+    """The whole history of this home's deployment, which must hold all that the home has seen."""
+    deployment, entries, causes = home.deployment(), list[RawRecord](), []
+    # Read before the chain, since this home's roles keep moving them on.
+    known = home.seen_checkpoint(deployment.domain), home.saved_checkpoint(deployment.domain)
+    with ExitStack() as stack:
+        rpc = stack.enter_context(closing(Rpc(deployment.rpc)))
+        try:
+            entries = Feed(rpc, deployment, home.log_cache(deployment.domain)).read()
+        except Rewritten as error:
+            causes.append(str(error))
+        ledger, broken = replay(deployment.domain, entries)
+        causes += [
+            f"the chain no longer shows the history {checkpoint}, which this home saw"
+            for checkpoint in known
+            if checkpoint and not ledger.extends(checkpoint)
+        ]
+
+        @cache  # Lineage reads no content, and so needs no node.
+        def content() -> LiveContent:
+            connect(home, ledger)
+            return LiveContent(stack.enter_context(closing(home.kubo())), evidence.content)
+
+        broken = [Finding("rewritten_chain", cause) for cause in causes[:1]] + broken
+        evidence = Evidence(ledger, lambda record: content().fetch(record), [], broken)
+        yield evidence
+
+
+class LiveContent:
+    """Fetches the `wanted` records' small files in batches.
+
+    Once one file is lost, it asks for all the others side by side, so that their waits overlap.
+    """
+
+    def __init__(self, kubo: Kubo, wanted: Sequence[Record]) -> None:
+        self._kubo, self._wanted = kubo, {(r.cid, r.size) for r in wanted}
+        self._small = list(dict.fromkeys((r.cid, r.size) for r in wanted if r.size <= _SMALL_BYTES))
+        self._batch_of = {file: at // _BATCH_FILES for at, file in enumerate(self._small)}
+        self._batch = lru_cache(_BATCHES_HELD)(self._read_batch)
+        self._lost: dict[_File, str] = {}
+
+    def fetch(self, record: Record) -> Iterable[Chunk]:
+        """The record's stored bytes, checked against its CID either way."""
+        file = record.cid, record.size
+        batch = self._batch(self._batch_of[file]) if file in self._batch_of else {}
+        return [batch[file]] if file in batch else self._stream(file)
+
+    def _read_batch(self, number: int) -> dict[_File, bytes]:
+        files = self._small[number * _BATCH_FILES :][:_BATCH_FILES]
+        files = [file for file in files if file not in self._lost]
+        try:
+            return dict(zip(files, self._kubo.read_many(files, _SHORT_PATIENCE), strict=True))
+        except Unavailable:
+            return {}  # Asking for each by itself shows which are lacking.
+
+    def _stream(self, file: _File) -> Iterator[Chunk]:
+        if file in self._lost:
+            raise Unavailable(self._lost[file])
+        # By the end of one full wait, every node that could answer has been reached.
+        patience = [_SHORT_PATIENCE] if self._lost else []
+        try:
+            yield from self._kubo.stream(*file, *patience)
+        except Unavailable as error:
+            self._give_up(file, str(error))
+            if len(self._lost) == 1:
+                self._find_other_lost(self._wanted - {file})
+            raise
+
+    def _find_other_lost(self, files: set[_File]) -> None:
+        unserved = self._kubo.unserved((cid for cid, _ in files), _SHORT_PATIENCE)
+        for file in sorted(file for file in files if file[0] in unserved):
+            self._give_up(file, f"no IPFS node serves {cid_text(file[0])}")
+
+    def _give_up(self, file: _File, cause: str) -> None:
+        log.warning("Going on without %s: %s.", cid_text(file[0]), cause)
+        self._lost[file] = cause

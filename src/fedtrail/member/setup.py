@@ -1,0 +1,258 @@
+"""Bringing a home up: its key, its services and its deployment. Each step is safe to repeat."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from msgspec import structs
+
+from fedtrail.chain.client import Chain
+from fedtrail.chain.deployment import Deployment
+from fedtrail.chain.feed import Rewritten
+from fedtrail.devnet import durable, programs
+from fedtrail.devnet.chain import ChainNode
+from fedtrail.errors import InputError
+from fedtrail.ipfs import swarm
+from fedtrail.ipfs.rpc import KuboNode
+from fedtrail.member import peers
+from fedtrail.member.doctor import Check, examine
+from fedtrail.member.home import Home, HomeClient
+from fedtrail.protocol.eip712 import address_text
+from fedtrail.protocol.keys import Key
+from fedtrail.protocol.members import Role
+from fedtrail.roles.loop import persist
+from fedtrail.support.http import host_of
+from fedtrail.support.locks import locked
+
+_LOCK_SECONDS = 900.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Running:
+    """What `up` leaves running. A home that joined another's deployment has no chain."""
+
+    deployment: Deployment
+    chain: ChainNode | None
+    kubo: KuboNode
+    address: str  # The home's own.
+
+
+class Setup(HomeClient):
+    """This home's services and its deployment."""
+
+    def up(
+        self,
+        *,
+        join: Path | None = None,
+        rpc: str | None = None,
+        swarm_listen: str | None = None,
+        swarm_port: int | None = None,
+        rpc_port: int | None = None,
+        ipfs_port: int | None = None,
+    ) -> Running:
+        """Start the home's Kubo node and, unless it joins a deployment, its own chain."""
+        home = self.home
+        with _alone(home):
+            if rpc and not (join or home.joined):
+                raise InputError(
+                    "--rpc goes with --join. To deploy to a node, use `fedtrail deploy`."
+                )
+            if join or rpc:
+                join_deployment(home, join or home.deployment_file, rpc)
+            ensure_key(home)
+            if home.joined:
+                swarm_key = home.deployment().swarm_key
+            else:
+                swarm_key = durable.known_swarm_key(home.services) or swarm.new_swarm_key()
+            programs.kubo()  # Here, where Ctrl-C can cut its download short.
+            with ThreadPoolExecutor(1) as beside:
+                kubo = beside.submit(
+                    durable.start_kubo,
+                    home.services,
+                    swarm_key,
+                    swarm_listen,
+                    swarm_port,
+                    port=ipfs_port,
+                )
+                chain = _own_chain(home, rpc_port, swarm_key)
+            address = address_text(home.address() or bytes(20))
+            running = Running(home.deployment(), chain, kubo.result(), address)
+        if swarm_listen or swarm_port:
+            _announce(home)
+        return running
+
+    def down(self) -> bool:
+        """Stop this home's chain and Kubo, whose data stays. False if nothing was running."""
+        return durable.stop(self.home.services)
+
+    def doctor(self, names: Sequence[str] = ()) -> list[Check]:
+        """Check the programs, services, chain, clock, key and membership, or only `names`."""
+        return examine(self.home, names)
+
+    def deploy(
+        self,
+        url: str,
+        *,
+        out: Path | None = None,
+        members_rpc: str | None = None,
+        name: str = "operator",
+        confirmations: int | None = None,
+    ) -> Path:
+        """Deploy to any EVM node, with this home's key as the operator's.
+
+        Returns the file that members join with, which names `members_rpc` as their node.
+        """
+        _require_replaceable(home := self.home, out)
+        with _alone(home):
+            if home.joined and (joined := home.deployment().rpc).rstrip("/") != url.rstrip("/"):
+                raise InputError(
+                    f"{home.folder} already belongs to a deployment at {host_of(joined)}. "
+                    "Set FEDTRAIL_HOME to a new folder for another."
+                )
+            ensure_key(home)
+            _deploy(home, url, swarm.new_swarm_key(), confirmations, name)
+        return _write_for_members(home, out, members_rpc)
+
+    def serve(
+        self, service: str, host: str, port: int, swarm_listen: str | None, swarm_port: int | None
+    ) -> NoReturn:
+        """Replace this process with the `chain` or with Kubo, as a container needs."""
+        if service == "chain":
+            durable.serve_chain(self.home.services, host, port)
+        durable.serve_kubo(
+            self.home.services,
+            host,
+            port,
+            token=os.environ.get("FEDTRAIL_IPFS_TOKEN"),
+            swarm_key=self.home.deployment().swarm_key if self.home.joined else None,
+            swarm_listen=swarm_listen,
+            swarm_port=swarm_port,
+        )
+
+
+def _announce(home: Home) -> None:
+    """Tell the others where the node listens now, so that no running role needs a restart."""
+    member = home.ledger().members.by_address.get(home.address() or b"")
+    if member and member.revoked_at is None and peers.has_moved(home, member):
+        with home.actor() as actor:
+            peers.announce(home, actor)
+
+
+def resume(home: Home) -> None:
+    """Start again the services that `up` once started here, as after a reboot."""
+    folder = home.services
+    chain_is_down = durable.known_chain(folder) and not persist(
+        lambda: durable.running_chain(folder)
+    )
+    own_kubo = durable.known_kubo(folder) == home.node()
+    if chain_is_down or (own_kubo and not persist(lambda: durable.running_kubo(folder))):
+        log.info("Starting this home's services; `fedtrail down` stops them.")
+        Setup(home).up()
+
+
+def _own_chain(home: Home, port: int | None, swarm_key: str | None) -> ChainNode | None:
+    before = durable.known_chain(home.services)
+    if home.joined and not before:
+        return None
+    chain = durable.start_chain(home.services, port)
+    if before and home.joined and home.deployment().rpc == before.url != chain.url:
+        structs.replace(home.deployment(), rpc=chain.url).save(home.deployment_file)
+    _deploy(home, chain.url, swarm_key)
+    return chain
+
+
+def _require_replaceable(home: Home, out: Path | None) -> None:
+    """Refuse to write over any file but an earlier copy of this home's deployment."""
+    if out and out.exists():
+        own = home.joined and Deployment.load(out).domain == home.deployment().domain
+        if not own or out.samefile(home.deployment_file):
+            raise InputError(f"{out} already exists, and is not a copy to replace. Name another.")
+
+
+def _write_for_members(home: Home, out: Path | None, rpc: str | None) -> Path:
+    """Write the file that members join with. It names `rpc`, and never the home's API key."""
+    deployment = home.deployment()
+    if rpc:
+        host_of(rpc)  # Refuses what is not an address.
+    elif (rpc := host_of(deployment.rpc)) != deployment.rpc.rstrip("/"):
+        rpc = ""
+        log.info(
+            "The node's address may hold an API key, so the members' file leaves it out. They "
+            "name their own with `fedtrail up --join FILE --rpc URL`, or you with --members-rpc."
+        )
+    path = out or home.folder / "for-members.json"
+    structs.replace(deployment, rpc=rpc).save(path)
+    return path
+
+
+def join_deployment(home: Home, path: Path, rpc: str | None = None) -> None:
+    """Take a copy of a deployment file. `rpc` names the member's own node of the same chain."""
+    deployment = Deployment.load(path)
+    if home.joined and home.deployment().domain != deployment.domain:
+        raise InputError(
+            f"{home.folder} already belongs to another deployment. "
+            "Set FEDTRAIL_HOME to a new folder for this one."
+        )
+    if not rpc and home.joined and home.deployment().rpc != deployment.rpc:
+        rpc = home.deployment().rpc
+        log.info("This home keeps its own node, %s. `fedtrail up --rpc` changes it.", host_of(rpc))
+    deployment = structs.replace(deployment, rpc=rpc or deployment.rpc)
+    if not deployment.rpc:
+        raise InputError(
+            f"{path} names no node of its chain. Name yours: `fedtrail up --join {path} --rpc URL`."
+        )
+    if deployment.swarm_key is not None:
+        swarm.parse_swarm_key(deployment.swarm_key)
+    with closing(Chain(deployment)) as chain:
+        try:
+            chain.sync()  # Keep nothing that does not work.
+        except Rewritten:
+            raise InputError(
+                f"The chain at {host_of(deployment.rpc)} does not hold the deployment in {path}. "
+                "Name a node of the operator's chain with `fedtrail up --join FILE --rpc URL`."
+            ) from None
+    home.create()
+    deployment.save(home.deployment_file)
+
+
+def ensure_key(home: Home) -> None:
+    """Make the home's key if it has none."""
+    if not home.key_files():
+        path = home.add_key(key := Key.generate(), first=True)
+        log.info("Made the key %s in %s. Back it up.", address_text(key.public.address), path)
+
+
+def _deploy(
+    home: Home,
+    url: str,
+    swarm_key: str | None,
+    confirmations: int | None = None,
+    name: str = "operator",
+) -> None:
+    if not home.joined:
+        from fedtrail.chain.deploy import deploy_contracts
+
+        deployment = deploy_contracts(url, home.keys()[0], confirmations)
+        structs.replace(deployment, swarm_key=swarm_key).save(home.deployment_file)
+        log.info("Deployed the contracts; the registry is at %s.", deployment.registry)
+    elif confirmations is not None:
+        structs.replace(home.deployment(), confirmations=confirmations).save(home.deployment_file)
+    with home.chain() as chain:
+        if not chain.ledger.entries:
+            from fedtrail.chain.deploy import found
+
+            found(chain, home.keys()[0], name, Role(sum(Role)))
+
+
+@contextmanager
+def _alone(home: Home) -> Iterator[None]:
+    home.create()
+    with locked(home.folder / "setup.lock", f"setting up {home.folder}", _LOCK_SECONDS):
+        yield
