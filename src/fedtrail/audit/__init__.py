@@ -4,18 +4,15 @@
 `references` find what a user named.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fedtrail.audit.verifier.findings import Audit, Finding
+from fedtrail.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fedtrail.member.auditing import audit
 
 __all__ = ["Audit", "Finding", "audit"]
 
-
-def __getattr__(name: str) -> Any:
-    if name == "audit":  # Users find it here. It is the client's, since it can use their home.
-        return import_module("fedtrail.member.auditing").audit
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# Users find `audit` here. It is the client's, since it can fall back on their home.
+__getattr__ = lazy_names(__name__, {"audit": "fedtrail.member.auditing"})
