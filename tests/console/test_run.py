@@ -1,7 +1,7 @@
 import re
 
+from fedtrail.console.explorer import write_run_report
 from fedtrail.console.page import render
-from fedtrail.console.run import write_run_report
 from fedtrail.fl.decisions import decide
 from fedtrail.fl.rounds.inputs import Decision
 from fedtrail.protocol.terms import Policy

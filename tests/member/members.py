@@ -66,6 +66,9 @@ class Members:
     def ledger(self):
         return self.consortium.chain.sync()
 
+    def home(self, name):
+        return self.homes[_home(name)].folder
+
     def run(self, name, *arguments, **options):
         return self.homes.run(_home(name), *arguments, **options)
 

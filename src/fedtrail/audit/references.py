@@ -7,7 +7,6 @@ user named: a path that exists is that file, and what could mean two things is r
 import os
 import re
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from fedtrail.audit.claims import content_holds, holder
@@ -23,6 +22,7 @@ from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import NAME
 from fedtrail.protocol.round_types import INPUTS
+from fedtrail.support.text import listed
 
 BUNDLE_FILE, MODEL_FILE = "run.car", "model.safetensors"  # As a run folder names them.
 
@@ -95,9 +95,8 @@ def find_source(ledger: Ledger, reference: str) -> Member | list[Record]:
         if member and not Path(reference).is_file():
             return member
         if not member:
-            known = ", ".join(member.name for member in islice(members.by_id.values(), 20))
-            more = ", …" * (len(members.by_id) > 20)
-            raise InputError(f"{error} Nor is it a member ({known}{more}).") from None
+            known = listed([member.name for member in members.by_id.values()], 20)
+            raise InputError(f"{error} Nor is it a member ({known}).") from None
         claims = []
     if not member:
         return claims

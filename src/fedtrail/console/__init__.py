@@ -1,1 +1,1 @@
-"""Self-contained HTML pages: no script, no network, and other people's text stays text."""
+"""Self-contained HTML pages: no network, and other people's text stays text."""

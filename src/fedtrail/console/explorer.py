@@ -1,4 +1,4 @@
-"""The explorer: an audit and a lineage on one page. It is made from public records alone."""
+"""The explorer: an audit and a lineage on one page. A run's report adds private sections."""
 
 import math
 from collections import Counter, defaultdict
@@ -48,6 +48,17 @@ def write_explorer(path: Path, audit: Audit) -> None:
     write_file(path, text.encode(errors="replace"), overwrite=False)
 
 
+def write_run_report(
+    path: Path, audit: Audit, sections: Sequence[Markup], *, lead: str = ""
+) -> None:
+    """Write the report of the audited task. `sections` draw the owner's tracks."""
+    task = audit.scope.tasks[-1] if audit.scope.tasks else None
+    job = task.terms.policy.job if task else ""
+    title = f"Federated {job}" if job else "Federated run"
+    text = audit_page(title, audit, lead=lead, private=sections)
+    write_file(path, text.encode(errors="replace"))
+
+
 def audit_page(title: str, audit: Audit, *, lead: str, private: Sequence[Markup] = ()) -> str:
     """The verdict, each task's rounds and graph, any `private` sections, and what was checked."""
     ledger, tasks, model = audit.ledger, audit.scope.tasks[::-1], audit.model
@@ -86,7 +97,7 @@ def _step_of(audit: Audit, finding: Finding) -> int | None:
     """The node that a finding shows on: a review has none, and goes with what it reviewed."""
     record = None if finding.record is None else audit.ledger.records.get(finding.record)
     if record and record.kind in (Kind.SIGN_OFF, Kind.DISPUTE):
-        result = audit.ledger.tasks[record.task].rounds[record.round - 1].result
+        result = audit.ledger.round_of(record).result
         return result.index if result else None
     return finding.record
 
@@ -185,7 +196,7 @@ def _outcome(audit: Audit, step: Step) -> str | None:
     record = step.record
     if record.kind not in RESULTS:
         return None
-    round_ = audit.ledger.tasks[record.task].rounds[record.round - 1]
+    round_ = audit.ledger.round_of(record)
     score = "" if round_.score is None else f", with a score of {round_.score:.4g}"
     return round_.outcome.replace("_", " ") + score
 

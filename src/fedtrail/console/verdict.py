@@ -9,9 +9,9 @@ from fedtrail.audit.verifier.findings import Audit, Finding
 from fedtrail.console.page import counted, render
 from fedtrail.protocol.round_types import ROUND_TYPES
 from fedtrail.protocol.tasks import Task
+from fedtrail.support.text import listed
 
 _MOST_OF_A_RULE = 20  # For what is not a broken rule; each also shows on its own node.
-_MOST_NAMED = 3
 _GAPS = {
     "no_checkpoint": "no checkpoint was given",
     "past_checkpoint": "the checkpoint is too old",
@@ -49,10 +49,11 @@ def verdict_section(
 def checks_section(audit: Audit, drawn: Collection[int]) -> Markup:
     """What was recomputed, attested and left unchecked, the notes, and how to repeat it all."""
     seen: Counter[str] = Counter()
-    listed = []
+    shown = []
     for finding in (*audit.unchecked, *audit.notes):
         seen[finding.rule] += 1
-        listed += [finding] * (seen[finding.rule] <= _MOST_OF_A_RULE)
+        if seen[finding.rule] <= _MOST_OF_A_RULE:
+            shown.append(finding)
     return render(
         "checks.html",
         claims={
@@ -62,8 +63,8 @@ def checks_section(audit: Audit, drawn: Collection[int]) -> Markup:
                 finding.rule.replace("_", " ") for finding in audit.unchecked
             ),
         },
-        problems=listed,
-        more=seen.total() - len(listed),
+        problems=shown,
+        more=seen.total() - len(shown),
         drawn=drawn,
         checkpoint=audit.ledger.checkpoint,
         trust=audit.trust,
@@ -75,12 +76,11 @@ def _summary(audit: Audit, doubts: Sequence[Finding]) -> str:
         proven = [f for f in audit.findings if f.author and not f.may_be_forged]
         if not proven:
             text = f"{counted(len(audit.findings), 'finding')}. Do not rely on this history."
-            named = any(finding.author for finding in audit.findings)
-            return text + " It may be forged, so it proves nothing against a member." * named
+            if any(finding.author for finding in audit.findings):
+                text += " It may be forged, so it proves nothing against a member."
+            return text
         faults = [f"{f.author} in round {f.round}" if f.round else f"{f.author}" for f in proven]
-        faults = list(dict.fromkeys(faults))
-        rest = f", and {len(faults) - _MOST_NAMED} more" * (len(faults) > _MOST_NAMED)
-        return f"A rule was broken by {', '.join(faults[:_MOST_NAMED])}{rest}."
+        return f"A rule was broken by {listed(list(dict.fromkeys(faults)), 3)}."
     if audit.unchecked:
         gaps = ", and ".join(dict.fromkeys(_GAPS.get(f.rule, f.rule) for f in audit.unchecked))
         start = (

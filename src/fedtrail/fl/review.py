@@ -27,8 +27,7 @@ class Fault:
 
 def inputs_of(ledger: Ledger, fusion: Record) -> list[Record]:
     """What the contracts listed for this area model, global model or clustering."""
-    task = ledger.tasks[fusion.task]
-    return task.inputs_of(task.rounds[fusion.round - 1], _area(fusion))
+    return ledger.tasks[fusion.task].inputs_of(ledger.round_of(fusion), _area(fusion))
 
 
 def public_reason(ledger: Ledger, record: Record) -> Reason | None:
@@ -73,8 +72,7 @@ def recompute(reader: Reader, fusion: Record, base: Tensors, threads: int = 1) -
             raise Rejected(Reason.UNAVAILABLE, record)
         return reader.tensors(record)
 
-    round_ = task.rounds[fusion.round - 1]
-    decision = decide(task, round_, _area(fusion), base, open_input, threads)
+    decision = decide(task, ledger.round_of(fusion), _area(fusion), base, open_input, threads)
     return list(_differences(ledger, fusion, decision))
 
 
@@ -100,7 +98,7 @@ def _differences(ledger: Ledger, fusion: Record, decision: Decision) -> Iterator
         and (digest := tensors.digest(decision.result)) != fusion.digest
     ):
         yield Fault(
-            f"wrong_{ledger.tasks[fusion.task].rounds[fusion.round - 1].type.name}",
+            f"wrong_{ledger.round_of(fusion).type.name}",
             f"its {fusion.kind.label} has the digest {fusion.digest.hex()[:16]}, "
             f"and its inputs give {digest.hex()[:16]}",
         )

@@ -47,9 +47,24 @@ def simulate(
 ) -> Run:
     """Train Flower clients as a real task on a throwaway chain and Kubo node.
 
-    `clients` is a list, which makes one area, or a list for each area. By default an area is
-    fused as by Flower's FedAvg: weighted by `num_examples`, and not bounded. The client given as
-    `evaluate` scores each global model by its `metric`, or else by minus its loss.
+    By default an area is fused as by Flower's FedAvg: weighted by `num_examples`, and not bounded.
+    The options from `rounds` on are those of `fedtrail.simulate`.
+
+    Args:
+        clients: A list, which makes one area, or a list for each area. Each is a `NumPyClient` or
+            a `client_fn`.
+        initial_parameters: The first model; by default, the first client's `get_parameters`.
+        evaluate: The client that scores each global model.
+        metric: Which of its metrics is the score; by default, minus its loss.
+        config: What `fit` and `evaluate` are given, or a function of the round's number.
+        run_config: The `run_config` of every client's `Context`.
+
+    Returns:
+        The run, with the trained `parameters` and its `folder`.
+
+    Raises:
+        InputError: A client or an argument cannot be used, or `out` is taken.
+        FedtrailError: No round was signed off.
     """
     areas = clients if isinstance(clients, Mapping) else {"clients": clients}
     if not areas or not all(isinstance(area, list | tuple) and area for area in areas.values()):

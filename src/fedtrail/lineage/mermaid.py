@@ -68,7 +68,7 @@ def _describe(lineage: Lineage, step: Step, *, counting: bool) -> Iterator[str]:
     if record.kind is Kind.PUBLISH and ledger.releases.by_index[record.index].recall:
         yield "RECALLED"
     elif record.kind in RESULTS:
-        yield ledger.tasks[record.task].rounds[record.round - 1].outcome.replace("_", " ")
+        yield ledger.round_of(record).outcome.replace("_", " ")
 
 
 def _label(*lines: str) -> str:

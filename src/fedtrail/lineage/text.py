@@ -65,9 +65,9 @@ def impact_lines(impact: Impact) -> Iterator[str]:
         by_task[record.task].append(record)
     for number, models in by_task.items():
         task = ledger.tasks[number]
-        parts = ["first model"] * (models[0].kind is Kind.FIRST_MODEL)
+        parts = ["first model"] if models[0].kind is Kind.FIRST_MODEL else []
         if rounds := [record.round for record in models if record.kind is Kind.GLOBAL_MODEL]:
-            plural = "s" * (len(rounds) > 1)
+            plural = "s" if len(rounds) > 1 else ""
             parts.append(f"global model{plural} of round{plural} {_spans(rounds)}")
         if models[-1].kind not in (Kind.FIRST_MODEL, Kind.GLOBAL_MODEL):
             parts.append(models[-1].kind.label)

@@ -1,1 +1,1 @@
-"""Running a real consortium from a home folder: services, membership, terms and roles."""
+"""One member: its home, keys and peers, and the client under both the commands and Python."""

@@ -216,7 +216,7 @@ def _facts(members: Members, member: Member) -> dict[str, Any]:
         "id": member.id,
         "name": member.name,
         "address": address_text(member.key.address),
-        "roles": ["operator"] * (member.id == members.operator) + member.roles.labels,
+        "roles": (["operator"] if member.id == members.operator else []) + member.roles.labels,
         "status": "active" if member.revoked_at is None else "revoked",
     }
 

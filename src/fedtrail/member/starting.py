@@ -22,8 +22,7 @@ from fedtrail.protocol.records import Record
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.roles.actor import Actor
-
-_PARENTS_SHOWN = 5
+from fedtrail.support.text import listed
 
 
 def starting_model(actor: Actor, start: str, recalls: RecallCheck) -> tuple[Tensors, Record | None]:
@@ -57,14 +56,11 @@ def start_line(ledger: Ledger, task: Task) -> str:
     parents = parents_of(ledger, task.opening)
     if not parents:
         return "It starts from a model of its issuer's, which names no parent."
-    sources = (
-        f"the {title_of(ledger, parent)} ({ledger.members.name(owner_of(ledger, parent))}'s)"
-        for parent in parents[:_PARENTS_SHOWN]
-    )
+    name = ledger.members.name
+    sources = [f"the {title_of(ledger, p)} ({name(owner_of(ledger, p))}'s)" for p in parents]
     digests = {(copied_model(ledger, parent) or parent).digest for parent in parents}
     way = "It starts" if task.opening.digest in digests else "Its issuer says that it starts"
-    more = f", and {len(parents) - _PARENTS_SHOWN} more" if len(parents) > _PARENTS_SHOWN else ""
-    return f"{way} from {', '.join(sources)}{more}."
+    return f"{way} from {listed(sources, 5)}."
 
 
 def check_start(actor: Actor, task: Task, *, allow_recalled: bool = False) -> None:

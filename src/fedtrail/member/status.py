@@ -11,6 +11,7 @@ from fedtrail.chain.health import Health
 from fedtrail.member.waits import Wait, waits
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.terms import SCORE_UNIT
+from fedtrail.support.text import listed
 
 _NAMES_SHOWN = 12
 _LOOK_SECONDS = 10.0
@@ -84,10 +85,16 @@ def status_lines(facts: dict[str, Any]) -> list[str]:
     progress = f", round {facts['round']} of {facts['rounds']}" if facts["round"] else ""
     lines.append(f"task {facts['task']}: {facts['status']}{progress}")
     for wait in facts["waiting"]:
-        who = f" from {_some(wait['members'])}, until" if wait["members"] else ", since"
+        who = (
+            f" from {listed(wait['members'], _NAMES_SHOWN)}, until"
+            if wait["members"]
+            else ", since"
+        )
         lines.append(f"  waiting for {wait['for']}{who} {wait['until']}")
     if facts["sent"]:
-        lines.append(f"  waiting for the chain to confirm what {_some(facts['sent'])} sent")
+        lines.append(
+            f"  waiting for the chain to confirm what {listed(facts['sent'], _NAMES_SHOWN)} sent"
+        )
     return lines + [f"  {fault}" for fault in facts["faults"]]
 
 
@@ -102,10 +109,10 @@ def terms_lines(task: Task) -> list[str]:
         f"At most {terms.rounds} rounds, {terms.deadlines.update} s an update, "
         f"δ = {policy.delta}{theta}.",
         f"Global server: {name(terms.global_server)}. "
-        f"Auditors: {_some(list(map(name, policy.auditors))) or 'none'}.",
+        f"Auditors: {listed(list(map(name, policy.auditors)), _NAMES_SHOWN) or 'none'}.",
     ]
     for number, area in enumerate(terms.areas):
-        members = _some(list(map(name, area.participants)))
+        members = listed(list(map(name, area.participants)), _NAMES_SHOWN)
         lines.append(
             f"  {terms.area_name(number)}: server {name(area.server)}; participants {members}"
         )
@@ -116,11 +123,6 @@ def terms_lines(task: Task) -> list[str]:
     if policy.within_areas == "samples":
         lines.append("Each participant's number of samples will be public.")
     return lines
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 def _moment(seconds: int) -> str:

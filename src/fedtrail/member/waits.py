@@ -28,7 +28,7 @@ def waits(task: Task, now: int) -> list[Wait]:
     if task.phase is Phase.JOINING:
         absent = sorted({m for p, m in enumerate(terms.roster) if p not in task.joined})
         first = [] if task.first_model else [Wait("the first model", [task.issuer], limit)]
-        return first + [Wait("joining", absent, limit)] * bool(absent)
+        return [*first, Wait("joining", absent, limit)] if absent else first
     if task.phase is Phase.SIGNING_OFF:
         return [Wait("the sign-off", [task.issuer], limit)]
     if not _is_usable(task, task.channel_of(task.round.base)):

@@ -17,7 +17,7 @@ def is_adopted(ledger: Ledger, record: Record) -> bool:
     """Whether a record opens a task, or is a release, a first model or a signed-off result."""
     if record.kind in (Kind.OPEN, Kind.PUBLISH, Kind.FIRST_MODEL):
         return True
-    round_ = ledger.tasks[record.task].rounds[record.round - 1]
+    round_ = ledger.round_of(record)
     return round_.signed_off and record == round_.result
 
 

@@ -1,6 +1,5 @@
 """The typed body of each kind of record. A protocol version parses its bytes into these, once."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
@@ -10,101 +9,87 @@ from fedtrail.protocol.terms import Terms
 from fedtrail.protocol.verdicts import Verdict
 
 
-@dataclass(frozen=True, slots=True)
-class NewKey:
+class NewKey(msgspec.Struct, frozen=True):
     """Of a rotation: both public keys, signed by the new signing key."""
 
     certified: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Admission(NewKey):
+class Admission(NewKey, frozen=True):
     """Of an admission. The contract takes any bytes for a name."""
 
     roles: int
     name: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Subject(msgspec.Struct, frozen=True):
     """Of a revocation or a handover: whom it is about."""
 
     member: int
 
 
-@dataclass(frozen=True, slots=True)
-class Announcement:
+class Announcement(msgspec.Struct, frozen=True):
     """Of an announcement: the addresses of its author's IPFS node."""
 
     nodes: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Opening:
+class Opening(msgspec.Struct, frozen=True):
     """Of the record that opens a task. A `flaw` is a mistake that the contract could not see."""
 
     terms: Terms
     flaw: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Consent:
+class Consent(msgspec.Struct, frozen=True):
     """Of a join: the position in the roster that its author takes."""
 
     position: int
 
 
-@dataclass(frozen=True, slots=True)
-class Stored:
+class Stored(msgspec.Struct, frozen=True):
     """Of any record whose CID names bytes in IPFS."""
 
     size: int
 
 
-@dataclass(frozen=True, slots=True)
-class Keyring(Stored):
+class Keyring(Stored, frozen=True):
     """Of a record whose stored bytes are a private key, wrapped to each of its readers."""
 
     public_key: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Channel(Keyring):
+class Channel(Keyring, frozen=True):
     """Of a task's channel, whose readers follow from the terms."""
 
     purpose: Purpose
 
 
-@dataclass(frozen=True, slots=True)
-class Share(Keyring):
+class Share(Keyring, frozen=True):
     """Of a release's key, and the members that it is wrapped to."""
 
     readers: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Content(Stored):
+class Content(Stored, frozen=True):
     """Of a first model, and of all else that is sealed to the key in the record `channel`."""
 
     channel: int
 
 
-@dataclass(frozen=True, slots=True)
-class Input(Content):
+class Input(Content, frozen=True):
     """Of an update or group means. `samples` is 0 unless the terms weigh by them."""
 
     samples: int
 
 
-@dataclass(frozen=True, slots=True)
-class Fusion(Content):
+class Fusion(Content, frozen=True):
     """Of an area model or a round's result: the server's verdict on each input."""
 
     verdicts: tuple[Verdict, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Review:
+class Review(msgspec.Struct, frozen=True):
     """Of a sign-off: the issuer's score, in score units."""
 
     score: int | None
@@ -120,8 +105,7 @@ class ReleaseLabel(msgspec.Struct, frozen=True, kw_only=True):
     card: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Publication(Content):
+class Publication(Content, frozen=True):
     """Of a release. The label is None if the publisher wrote one that cannot be read."""
 
     name: bytes

@@ -11,7 +11,7 @@ from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Members
 from fedtrail.protocol.records import RawRecord, Record, Statement, fold
 from fedtrail.protocol.releases import Releases
-from fedtrail.protocol.tasks import Task
+from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.versions import VERSIONS
 from fedtrail.protocol.violations import require
 
@@ -43,6 +43,10 @@ class Ledger:
             known = f"The tasks are 1 to {len(self.tasks)}" if self.tasks else "None has opened"
             raise InputError(f"There is no task {number}. {known}.")
         return self.tasks[number]
+
+    def round_of(self, record: Record) -> Round:
+        """The round that an input, a fusion or a review belongs to."""
+        return self.tasks[record.task].rounds[record.round - 1]
 
     def signer(self, record: Record) -> str:
         """The address that signed a record."""

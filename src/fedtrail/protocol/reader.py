@@ -18,11 +18,11 @@ from fedtrail.protocol.releases import Release
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.support.streams import Chunk
+from fedtrail.support.text import listed
 
 MAX_MODEL_BYTES = 16 << 30
 MAX_RELEASE_BYTES = 1 << 40
 _SLACK_BYTES = 64 << 10  # Two files of the same tensors differ only in their headers.
-_MOST_NAMES = 5
 
 Fetch = Callable[[Record], Iterable[Chunk]]
 """Yields a record's stored bytes, and raises before it ends unless they match the CID."""
@@ -82,7 +82,14 @@ class Reader:
         return self._unwrapped[channel.index]
 
     def tensors(self, record: Record) -> Tensors:
-        """A task record's content. `Rejected` says why it is not what the record claims."""
+        """Fetch and open a task record's content, and check it against the signed digest.
+
+        Raises:
+            Rejected: It is not what the record claims. Its reason goes into a server's verdict.
+            NoKey: None of the keys at hand is a reader's.
+            BadKeyring: The channel's owner wrapped its key wrongly.
+            Unavailable: No node serves the bytes.
+        """
         key = self.channel_key(public_checks(self.ledger, record))
         envelope = iter(self.fetch(record))
         # Memory is taken only as it is filled, in large pages.
@@ -128,10 +135,8 @@ class Reader:
         if channel.kind is Kind.CHANNEL:
             what = f"task {channel.task}'s {channel.body_as(Channel).purpose.label}"
         names = [self.ledger.members.name(member) for member in dict.fromkeys(readers)]
-        raise NoKey(
-            f"This key cannot open {what}. That takes the key, as of record {channel.index}, of "
-            f"{', '.join(names[:_MOST_NAMES])}{' or others' * (len(names) > _MOST_NAMES)}."
-        )
+        owners = f"as of record {channel.index}, of {listed(names, 5)}"
+        raise NoKey(f"This key cannot open {what}. That takes the key, {owners}.")
 
     def _binding(self, record: Record) -> bytes:
         return envelopes.binding(self.ledger.domain, record)

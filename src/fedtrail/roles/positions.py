@@ -35,7 +35,7 @@ def positions_of(task: Task, member: int) -> list[Position]:
 def roles_of(task: Task, member: int, *, joined: bool = False) -> Role:
     """The roles that the task gives a member, or only those that it has `joined` in."""
     roles = {p.role for p in positions_of(task, member) if p.index in task.joined or not joined}
-    return Role(sum(roles) + Role.ISSUER * (member == task.issuer))
+    return Role(sum(roles)) | (Role.ISSUER if member == task.issuer else Role(0))
 
 
 def readers_of(task: Task, position: Position) -> set[int]:

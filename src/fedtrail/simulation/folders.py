@@ -8,10 +8,11 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from fedtrail.audit.references import BUNDLE_FILE, MODEL_FILE
 from fedtrail.errors import InputError
 from fedtrail.support.files import make_folder, require_vacant
 
-MODEL, BUNDLE, CHECKPOINT = "model.safetensors", "run.car", "checkpoint.txt"
+MODEL, BUNDLE, CHECKPOINT = MODEL_FILE, BUNDLE_FILE, "checkpoint.txt"
 KEYS, SUMMARY, REPORT, CLUSTERS = "keys", "summary.json", "report.html", "clusters.csv"
 AUDITOR_KEY = f"{KEYS}/auditor.key"
 _NAMES = (MODEL, BUNDLE, CHECKPOINT, KEYS, SUMMARY, REPORT, CLUSTERS)

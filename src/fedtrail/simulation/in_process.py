@@ -1,4 +1,4 @@
-"""Playing a task to its end in this process, a role at a time."""
+"""Running a task to its end in this process, a role at a time."""
 
 import time
 from collections.abc import Iterator
@@ -17,22 +17,16 @@ _HELD_BYTES = 2 << 30
 
 def run_in_this_process(simulation: Simulation, executor: Executor | None = None) -> None:
     """Run every role until the task ends. With an executor, participants train on it at once."""
-    task, chain, progress = (
-        simulation.task,
-        simulation.issuer.actor.chain,
-        Progress(simulation.task),
-    )
-    participants = simulation.participants
+    task, chain, roles = simulation.task, simulation.issuer.actor.chain, simulation.participants
+    progress = Progress(task)
     if executor:
-        participants = [
-            replace(p, trainer=RemoteTrainer(p.trainer, executor)) for p in participants
-        ]
+        roles = [replace(role, trainer=RemoteTrainer(role.trainer, executor)) for role in roles]
     size = task.first_model.size if task.first_model else 1
     with _threads(min(_MOST_THREADS, 1 + _HELD_BYTES // (4 * size))) as threads:
         while not task.ended:
             spread = threads.map if executor and task.round_type.trains else map
             with chain.together():
-                acted = list(spread(lambda role: advance(role, task), participants))
+                acted = list(spread(lambda role: advance(role, task), roles))
             acted += [advance(role, task) for role in simulation.others]
             progress.report()
             if not any(acted):

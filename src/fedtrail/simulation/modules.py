@@ -43,12 +43,29 @@ def simulate(
 ) -> Run[Model]:
     """Train a copy of `model` as a real task on a throwaway chain and Kubo node.
 
-    `areas` holds each area's data, an item a participant; the first area is the target.
-    `train(model, data)` changes the model in place, and `evaluate(model)` scores each global
-    model; the task stops early once that reaches `theta`. `out` must be new or empty.
-    After an error or Ctrl-C, it holds the run up to the last round that was signed off.
-    With `processes`, every role has a process of its own. With an `executor`, such as Dask's,
-    participants train on it. Neither changes a bit of the result.
+    Args:
+        model: The first model. It is never changed.
+        areas: Each area's data, an item for each participant. The first area is the target.
+        train: `train(model, data)` changes a fresh copy of the round's base in place. It may return
+            the number of samples.
+        evaluate: `evaluate(model)` scores each global model; higher is better.
+        rounds: The most rounds to train.
+        delta: The weight of all the areas but the target, together.
+        out: The run folder, which must be new or empty.
+        processes: Give every role a process of its own. It changes no bit of the result.
+        theta: Stop once the score reaches this.
+        seed: Seeds every participant's training.
+        bound: Cut a step down to this multiple of the lower median step. None turns that off.
+        within_areas: Whether updates weigh the same, or by the samples that `train` returns.
+        across_areas: Whether areas weigh by their distance from the target, or the same.
+        executor: Where participants train, such as a Dask cluster. It changes no bit either.
+
+    Returns:
+        The run, with the trained `model` and its `folder`.
+
+    Raises:
+        InputError: An argument cannot be used, or `out` is taken.
+        FedtrailError: No round was signed off, or the disk cannot hold the run.
     """
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"The model is {str(model)[:60]}. Give an instance of torch.nn.Module.")

@@ -1,4 +1,4 @@
-"""The plan of a simulated task, and the members that play it."""
+"""The plan of a simulated task, and the roles that carry it out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -93,15 +93,13 @@ def start_simulation(consortium: LocalConsortium, plan: Plan) -> Simulation:
         for name, trainers in plan.areas.items():
             servers.append(AreaServer(admit(f"{name}/server", Role.AREA_SERVER)))
             for number, trainer in enumerate(trainers, 1):
-                participants.append(
-                    Participant(admit(f"{name}/{number}", Role.PARTICIPANT), trainer)
-                )
+                actor = admit(f"{name}/{number}", Role.PARTICIPANT)
+                participants.append(Participant(actor, trainer))
     task = open_task(issuer, plan.terms(auditor.member.id), plan.first_model)
     for actor in (global_server.actor, *(server.actor for server in servers)):
         join_task(actor, task)
     with consortium.chain.together():
         for role in participants:
             join_task(role.actor, task, small_groups=True)  # All the data is the caller's own.
-    return Simulation(
-        task, auditor, Issuer(issuer, plan.scoring), global_server, servers, participants
-    )
+    scorer = Issuer(issuer, plan.scoring)
+    return Simulation(task, auditor, scorer, global_server, servers, participants)

@@ -5,8 +5,7 @@ from collections import defaultdict
 
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.verdicts import Reason
-
-_MOST_NAMES = 5
+from fedtrail.support.text import listed
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +32,8 @@ def describe(task: Task, round_: Round) -> str:
     """What became of a round's inputs, and of the round."""
     parts = []
     for reason, names in _fates(task, round_).items():
-        named = ", ".join(names[:_MOST_NAMES]) + ", …" * (len(names) > _MOST_NAMES)
-        parts.append(f"{len(names)} {reason.label}" + ("" if reason.accepted else f" ({named})"))
+        named = "" if reason.accepted else f" ({listed(names, 5)})"
+        parts.append(f"{len(names)} {reason.label}{named}")
     if not round_.signed_off:
         parts.append(f"void ({round_.outcome.replace('_', ' ')})")
     if round_.score is not None:

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from fedtrail.audit import Audit
 from fedtrail.audit.bundle import write_bundle
 from fedtrail.chain.client import Chain
-from fedtrail.console.run import write_run_report
+from fedtrail.console.explorer import write_run_report
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.lineage.steps import Steps, area_weights, steps_of
 from fedtrail.member.auditing import audit
@@ -80,7 +80,7 @@ def run_plan(
     executor: Executor | None = None,
     alter_roles: Callable[[Simulation], None] = lambda simulation: None,
 ) -> Iterator[WrittenRun]:
-    """Play the plan into `out`, and let the block add to the run.
+    """Run the plan into `out`, and let the block add to the run.
 
     Once a round is signed off, an error or Ctrl-C still leaves the run so far in `out`.
     """

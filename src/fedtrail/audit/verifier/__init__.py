@@ -34,7 +34,17 @@ def verify(
     trust: Checkpoint | None,
     rounds: CheckRounds = check_rounds,
 ) -> Audit:
-    """Audit the subjects and their ancestors. `ledger` and `broken` come from `replay`."""
+    """Audit the subjects and their ancestors.
+
+    Args:
+        ledger: The history, from `replay`.
+        broken: What `replay`, or reading the evidence, found wrong with it.
+        subjects: The records to audit: tasks' openings, releases or single models.
+        fetch: Gives a record's stored bytes.
+        keys: Readers' keys. Without one, only what is public is checked.
+        trust: A checkpoint that was got separately. Without one, the audit cannot pass.
+        rounds: Checks a task's rounds, here or on an executor.
+    """
     scope, reader = scope_of(ledger, subjects), Reader(ledger, keys, fetch)
     newest = max(subjects, key=lambda record: record.index, default=None)
     audit = Audit(ledger=ledger, scope=scope, subject=newest, trust=trust)

@@ -15,16 +15,24 @@ from fedtrail.protocol.records import Record
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that the audit has to say, under a stable rule name."""
+    """One thing that the audit has to say.
+
+    Attributes:
+        rule: A stable name, listed in docs/audit-rules.md.
+        author: The name of the member whose record it is about, and `address` its key at the time.
+        record: That record's index. `task` and `round` say where it belongs.
+        may_be_forged: The checkpoint does not confirm the record, so it proves nothing against
+            its author.
+    """
 
     rule: str
     message: str
-    author: str | None = None  # The member's name.
+    author: str | None = None
     round: int | None = None
     task: int | None = None
     record: int | None = None
     address: str | None = None
-    may_be_forged: bool = False  # Its record is not confirmed, so it proves nothing of its author.
+    may_be_forged: bool = False
 
     @staticmethod
     def about(ledger: Ledger, record: Record, rule: str, message: str) -> "Finding":
@@ -74,7 +82,11 @@ class Tally:
 
 @dataclass(kw_only=True, repr=False)
 class Audit(Tally):
-    """The outcome of an audit, with the history that it was made on."""
+    """The outcome of an audit, with the history that it was made on.
+
+    Its `verdict` is `fail` if there are `findings`, else `incomplete` if anything is `unchecked`,
+    and else `pass`. `notes` blame nobody. `recomputed` and `attested` count the claims by kind.
+    """
 
     ledger: Ledger
     scope: Scope

@@ -32,7 +32,7 @@ def check_release(reader: Reader, release: Release) -> Tally:
         fail("bad_release", flaw)
         tally.unchecked.append(not_recomputed(f"{release.ref} was not read", f"it {flaw}"))
     else:
-        tally.attested["parents"] += len(parents) - is_copy
+        tally.attested["parents"] += len(parents) - (1 if is_copy else 0)
         with unchecked_if_unreadable(ledger, record, tally):
             digest, kept = _read(reader, release, keep=is_copy and record.size <= MAX_MODEL_BYTES)
             if digest != record.digest:
@@ -59,7 +59,8 @@ def _read(reader: Reader, release: Release, *, keep: bool) -> tuple[bytes | None
     try:
         for chunk in reader.release(release):
             hasher.update(chunk)
-            kept += [chunk] * keep
+            if keep:
+                kept.append(chunk)
     except BadKeyring:
         raise
     except SealError:

@@ -8,18 +8,18 @@ import numpy as np
 
 from fedtrail.fl.rules import fusion_v1
 from fedtrail.fl.rules.medoids_v1 import MAX_DIMENSIONS, MAX_POINTS, MAX_WEIGHT
-from fedtrail.fl.rules.stages import ScreeningRule, Step
+from fedtrail.fl.rules.stages import ScreeningRule, StepSize
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.tensors import Tensors, is_float, layout_of
 from fedtrail.protocol.verdicts import Reason, Rejected
 
 
-def for_base(base: Tensors) -> Callable[[Record, Tensors], Step]:
+def for_base(base: Tensors) -> Callable[[Record, Tensors], StepSize]:
     """`screen_model`, for the inputs of a round that started from `base`."""
     return partial(screen_model, base=base, names=fusion_v1.fused_names(base))
 
 
-def screen_model(record: Record, model: Tensors, base: Tensors, names: Sequence[str]) -> Step:
+def screen_model(record: Record, model: Tensors, base: Tensors, names: Sequence[str]) -> StepSize:
     """Accept or reject an update or an area model.
 
     Args:
@@ -42,7 +42,7 @@ def screen_model(record: Record, model: Tensors, base: Tensors, names: Sequence[
         model[name].tobytes() != base[name].tobytes() for name in fixed
     ):
         raise Rejected(Reason.NON_FINITE, record)
-    return Step(length, names)
+    return StepSize(length, names)
 
 
 def screen_means(record: Record, content: Tensors, min_group: int, participants: int) -> int:

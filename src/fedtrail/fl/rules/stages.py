@@ -12,7 +12,7 @@ from fedtrail.protocol.terms import Policy
 
 
 @dataclass(frozen=True)
-class Step:
+class StepSize:
     """What screening measured of a model: how it differs from the base."""
 
     length: float
@@ -23,7 +23,7 @@ class Step:
 class Accepted:
     """An update or an area model that passed screening."""
 
-    step: Step
+    step: StepSize
     samples: int  # As its author declared them; 0 for an area model.
     read: Callable[[], Tensors]  # It may fetch the model again, so keep only what you need.
 
@@ -47,7 +47,7 @@ class ScreeningRule:
             their number of dimensions.
     """
 
-    models: Callable[[Tensors], Callable[[Record, Tensors], Step]]
+    models: Callable[[Tensors], Callable[[Record, Tensors], StepSize]]
     means: Callable[[Record, Tensors, int, int], int]
 
 
