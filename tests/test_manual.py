@@ -158,6 +158,14 @@ def test_exchange(homes, live, inside_a_run):
     assert [bool(releases.find(f"detector@{n}").recall) for n in (1, 2)] == [True, False]
 
 
+def test_api(homes, live, inside_a_run, monkeypatch):
+    for name, value in homes.variables["member"].items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("FEDTRAIL_HOME", str(homes["member"].folder))
+    assert execute("docs/api.md", fedtrail=fedtrail).release.ref == "detector@1"
+    assert Path("copy.safetensors").read_bytes() == Path("model.safetensors").read_bytes()
+
+
 def test_auditing(homes, live, inside_a_run):
     here, there = str(live.chain.sync().checkpoint), Path("checkpoint.txt").read_text().strip()
     audit, now, compared, offline, explore = commands("docs/auditing.md")
