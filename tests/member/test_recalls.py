@@ -119,6 +119,16 @@ def test_recalling_all_that_a_member_reached_spares_what_it_only_copied(members)
     assert "Verified" in members.pull("detector")
 
 
+def test_a_later_claim_to_a_bad_file_does_not_lead_its_recall_to_a_task(members):
+    bad = members.homes.folder / members.homes.write("bad.bin", "poison")
+    members.run("issuer", "publish", "task:1", "--name", "detector")
+    members.run("mallory", "publish", bad, "--name", "bad")
+    members.junk("bait", sha256(bad), "north/1", copy_of=members.simulation.task.model)
+    recall(members, "operator", "--reached-by", bad)
+    assert "Verified" in members.pull("detector")
+    members.pull("bad", status=1)
+
+
 def test_a_model_that_no_recall_can_stop_is_named(members):
     done = recall(members, "operator", "--reached-by", "north/1")
     assert "Not stopped: the global model of task 1" in done.stderr

@@ -110,11 +110,10 @@ def _with_originals(ledger: Ledger, sources: list[Record]) -> set[int]:
 
     That it is a copy is its publisher's word, which counts only from somebody in that task.
     """
-    indexes = {source.index for source in sources}
-    for source in sources:
-        model = copied_model(ledger, source)
-        if model and model.kind is not Kind.PUBLISH:
-            is_operator = source.author == ledger.members.operator
-            if is_operator or took_part(ledger.tasks[model.task], source.author):
-                indexes.add(model.index)
+    indexes, first = {source.index for source in sources}, sources[0]
+    model = copied_model(ledger, first)  # A later claim to the same bytes proves nothing.
+    if model and model.kind is not Kind.PUBLISH:
+        is_operator = first.author == ledger.members.operator
+        if is_operator or took_part(ledger.tasks[model.task], first.author):
+            indexes.add(model.index)
     return indexes
