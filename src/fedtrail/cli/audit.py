@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fedtrail.cli import parts
 from fedtrail.cli.options import AsJson, Scheduler
 from fedtrail.cli.terminal import note, show, show_json
 from fedtrail.errors import InputError
 
 if TYPE_CHECKING:
     from fedtrail.audit import Audit
-    from fedtrail.member.auditing import Auditing
 
 app = typer.Typer()
 
@@ -65,7 +65,7 @@ def audit(
     from fedtrail.support.executors import cluster_executor
 
     with cluster_executor(scheduler) as executor:
-        outcome = auditing().audit(
+        outcome = parts.Auditing().audit(
             source, bundle=bundle, trust=trust, keys=keys or (), executor=executor
         )
     if as_json:
@@ -85,14 +85,14 @@ def checkpoint(
 ) -> None:
     """Print the current checkpoint, or say whether one extends another or history forked."""
     if not given:
-        text = str(auditing().history(bundle).checkpoint)
+        text = str(parts.Auditing().history(bundle).checkpoint)
         show_json({"checkpoint": text}) if as_json else show(text)
         if bundle:
             note("This is the bundle's own claim. Compare it with one that you got separately.")
         return
     if len(given) > 2:
         raise InputError("Give at most two checkpoints.")
-    relation = auditing().compare(*given, bundle=bundle)
+    relation = parts.Auditing().compare(*given, bundle=bundle)
     if as_json:
         show_json({"relation": relation.name, "message": relation.message})
     else:
@@ -136,9 +136,3 @@ def advice(outcome: "Audit", ignoring: Collection[str] = ()) -> list[str]:
     lines = [_REMEDIES[rule] for rule in rules if rule in _REMEDIES and rule not in ignoring]
     forged = any(finding.author and finding.may_be_forged for finding in outcome.findings)
     return [_MAY_BE_FORGED, *lines] if forged else lines
-
-
-def auditing() -> "Auditing":
-    from fedtrail.member.auditing import Auditing
-
-    return Auditing()

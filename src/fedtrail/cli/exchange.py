@@ -2,17 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from fedtrail.cli import parts
 from fedtrail.cli.options import AllowRecalled, AsJson
 from fedtrail.cli.terminal import note, show, show_json, show_rows
 from fedtrail.errors import FedtrailError
 from fedtrail.support.files import read_small
-
-if TYPE_CHECKING:
-    from fedtrail.member.releases import Exchange
 
 app = typer.Typer()
 _PANEL = "Exchange models"
@@ -47,7 +45,7 @@ def publish(
     as_json: AsJson = False,
 ) -> None:
     """Publish a model under a name and a version, which can never be overwritten."""
-    release = _client().publish(
+    release = parts.Releases().publish(
         path,
         name,
         version=version,
@@ -68,7 +66,7 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List the releases."""
-    rows = list(map(asdict, _client().releases(ref)))
+    rows = list(map(asdict, parts.Queries().releases(ref)))
     show_rows(rows, ("ref", "publisher", "signer", "stored_bytes", "status"), as_json)
     if ref and not as_json and rows[0]["card"]:
         # Indented, so that no line of a card can pass for a row of the table.
@@ -82,7 +80,7 @@ def share(
     allow_recalled: AllowRecalled = False,
 ) -> None:
     """Let more members read a release of yours."""
-    shared, names = _client().share(ref, readers, allow_recalled=allow_recalled)
+    shared, names = parts.Releases().share(ref, readers, allow_recalled=allow_recalled)
     show(f"{shared} is shared with {', '.join(names)}.")
 
 
@@ -96,7 +94,9 @@ def pull(
     allow_recalled: AllowRecalled = False,
 ) -> None:
     """Fetch a release, and write it only if its signer and every byte are right."""
-    show(str(_client().pull(ref, signed_by=signed_by, out=out, allow_recalled=allow_recalled)))
+    show(
+        str(parts.Releases().pull(ref, signed_by=signed_by, out=out, allow_recalled=allow_recalled))
+    )
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -114,7 +114,7 @@ def recall(
     ] = False,
 ) -> None:
     """As its publisher or the operator, stop a release, its copies and its descendants."""
-    done = _client().recall(ref, reason=reason, reached_by=reached_by, only_this=only_this)
+    done = parts.Releases().recall(ref, reason=reason, reached_by=reached_by, only_this=only_this)
     for recalled in done.recalled:
         show(f"{recalled} is recalled.")
     for model in done.also_stopped:
@@ -126,9 +126,3 @@ def recall(
         raise FedtrailError(f"Only their publishers or the operator can recall {refs}.")
     if not done.recalled:
         show("There is no release to recall.")
-
-
-def _client() -> "Exchange":
-    from fedtrail.member.releases import Exchange
-
-    return Exchange()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from fedtrail.cli import parts
 from fedtrail.cli.audit import (
     EXIT_STATUS,
     Bundle,
@@ -14,7 +15,6 @@ from fedtrail.cli.audit import (
     Source,
     Trust,
     advice,
-    auditing,
     show_audit,
 )
 from fedtrail.cli.options import AsJson
@@ -61,7 +61,7 @@ def lineage(
         raise InputError("Give either --json or --mermaid, not both.")
     if csv:
         require_new_file(csv)
-    found = auditing().lineage(source, bundle=bundle, trust=trust, keys=keys or ())
+    found = parts.Auditing().lineage(source, bundle=bundle, trust=trust, keys=keys or ())
     if csv:
         _write_members(csv, found)
     if as_json:
@@ -86,7 +86,7 @@ def impact(
     """List every model and release that a member, an update or a model reached."""
     from fedtrail.lineage.text import impact_lines
 
-    found, audit = auditing().impact(source, bundle=bundle, trust=trust)
+    found, audit = parts.Auditing().impact(source, bundle=bundle, trust=trust)
     if as_json:
         show_json(found.as_json() | {"findings": list(map(asdict, audit.findings))})
     else:
@@ -114,7 +114,7 @@ def export(
     if form == "bundle":
         if trust or keys:
             raise InputError("A bundle takes no --trust or --key. Give them to `fedtrail audit`.")
-        evidence, gone = auditing().export_bundle(source, out, bundle=bundle)
+        evidence, gone = parts.Auditing().export_bundle(source, out, bundle=bundle)
         show(str(out))
         note(f"Its checkpoint, to hand over separately: {evidence.ledger.checkpoint}")
         if evidence.broken:
@@ -122,7 +122,7 @@ def export(
         if gone:
             note(f"It lacks the content of {len(gone)} records, so its audit will be incomplete.")
         raise typer.Exit(1 if evidence.broken else 3 if gone else 0)
-    stated = auditing().export_statement(
+    stated = parts.Auditing().export_statement(
         source, out, form, bundle=bundle, trust=trust, keys=keys or ()
     )
     if recalled := stated.recall_note:
@@ -140,7 +140,7 @@ def explore(
     keys: Keys = None,
 ) -> None:
     """Audit, and write one page that is safe to hand to an outsider. Exits as `audit` does."""
-    outcome = auditing().explore(source, out, bundle=bundle, trust=trust, keys=keys or ())
+    outcome = parts.Auditing().explore(source, out, bundle=bundle, trust=trust, keys=keys or ())
     show_audit(outcome)
     show(str(out))
     raise typer.Exit(EXIT_STATUS[outcome.verdict])

@@ -1,15 +1,13 @@
 """`fedtrail key` and `fedtrail member`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from fedtrail.cli import parts
 from fedtrail.cli.options import AsJson, Yes
 from fedtrail.cli.terminal import asking, note, show, show_json, show_rows
-
-if TYPE_CHECKING:
-    from fedtrail.member.membership import Membership
 
 app = typer.Typer()
 key = typer.Typer(help="This home's key, which never leaves it.", no_args_is_help=True)
@@ -24,7 +22,7 @@ _ROLE_HELP = "participant, area-server, global-server, issuer or auditor; may be
 @key.command()
 def new() -> None:
     """Make this home's key, and print its address."""
-    show(_client().new_key())
+    show(parts.Membership().new_key())
 
 
 @key.command("import")
@@ -32,13 +30,13 @@ def import_(
     file: Annotated[Path, typer.Argument(help="An Ethereum keystore, or a private key in hex.")],
 ) -> None:
     """Take an existing key as this home's, and print its address."""
-    show(_client().new_key(file))
+    show(parts.Membership().new_key(file))
 
 
 @key.command("show")
 def show_key(as_json: AsJson = False) -> None:
     """Print this home's address."""
-    address = (client := _client()).address()
+    address = (client := parts.Queries()).address()
     file = str(client.home.key_files()[0])
     show_json({"address": address, "file": file}) if as_json else show(address)
 
@@ -51,7 +49,7 @@ def rotate(
     yes: Yes = False,
 ) -> None:
     """Replace this member's key, and move its ether. The old key stays, to open older content."""
-    show(_client().rotate_key(keep_ether=keep_ether, confirm=asking(yes)))
+    show(parts.Membership().rotate_key(keep_ether=keep_ether, confirm=asking(yes)))
 
 
 @member.command()
@@ -66,9 +64,9 @@ def request(
     ] = None,
 ) -> None:
     """Write a request to be admitted. It holds public keys only."""
-    (client := _client()).request_admission(name, roles or ["participant"], out, join=join)
+    parts.Membership().request_admission(name, roles or ["participant"], out, join=join)
     note(f"Send {out} to the operator, and tell them this address by another way:")
-    show(client.address())
+    show(parts.Queries().address())
 
 
 @member.command()
@@ -85,28 +83,24 @@ def admit(
     def report(new: dict[str, Any]) -> None:
         show(f"{new['name']} is member {new['id']}: {new['address']}, {', '.join(new['roles'])}")
 
-    _client().admit(requests, name=name, roles=roles or (), confirm=asking(yes), report=report)
+    parts.Membership().admit(
+        requests, name=name, roles=roles or (), confirm=asking(yes), report=report
+    )
 
 
 @member.command()
 def revoke(who: Who, yes: Yes = False) -> None:
     """As the operator, end a member's membership for good. Its earlier records stay valid."""
-    show(f"{_client().revoke(who, confirm=asking(yes))} is revoked.")
+    show(f"{parts.Membership().revoke(who, confirm=asking(yes))} is revoked.")
 
 
 @member.command()
 def handover(who: Who, yes: Yes = False) -> None:
     """As the operator, make another member the operator."""
-    show(f"{_client().hand_over(who, confirm=asking(yes))} is the operator.")
+    show(f"{parts.Membership().hand_over(who, confirm=asking(yes))} is the operator.")
 
 
 @member.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the members."""
-    show_rows(_client().members(), ("id", "name", "address", "roles", "status"), as_json)
-
-
-def _client() -> "Membership":
-    from fedtrail.member.membership import Membership
-
-    return Membership()
+    show_rows(parts.Queries().members(), ("id", "name", "address", "roles", "status"), as_json)

@@ -2,15 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from fedtrail.cli import parts
 from fedtrail.cli.options import AsJson
 from fedtrail.cli.terminal import note, show, show_json, show_table
-
-if TYPE_CHECKING:
-    from fedtrail.member.setup import Setup
 
 app = typer.Typer()
 _PANEL = "Run a consortium"
@@ -41,7 +39,7 @@ def up(
     as_json: AsJson = False,
 ) -> None:
     """Start a durable chain and Kubo on loopback. The first time, also make a key and deploy."""
-    running = (client := _client()).up(
+    running = (client := parts.Setup()).up(
         join=join,
         rpc=rpc,
         swarm_listen=swarm_listen,
@@ -62,7 +60,7 @@ def up(
 @app.command(rich_help_panel=_PANEL)
 def down() -> None:
     """Stop this home's chain and Kubo. Their data stays."""
-    note("Stopped." if _client().down() else "Nothing was running.")
+    note("Stopped." if parts.Setup().down() else "Nothing was running.")
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -76,7 +74,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the programs, services, chain, clock, key and membership, and say what to do."""
-    checks = _client().doctor(names or ())
+    checks = parts.Setup().doctor(names or ())
     if as_json:
         show_json(list(map(asdict, checks)))
     else:
@@ -104,7 +102,7 @@ def deploy(
     ] = None,
 ) -> None:
     """Deploy the contracts, with this home's key as the operator's. Safe to run twice."""
-    path = _client().deploy(
+    path = parts.Setup().deploy(
         url, out=out, members_rpc=members_rpc, name=name, confirmations=confirmations
     )
     note("Give this file to new members, privately. It holds the swarm's key:")
@@ -120,10 +118,4 @@ def serve(
     swarm_port: SwarmPort = None,
 ) -> None:
     """Run the chain or Kubo in the foreground, for a container. Kubo takes FEDTRAIL_IPFS_TOKEN."""
-    _client().serve(service, host, port, swarm_listen, swarm_port)
-
-
-def _client() -> "Setup":
-    from fedtrail.member.setup import Setup
-
-    return Setup()
+    parts.Setup().serve(service, host, port, swarm_listen, swarm_port)

@@ -5,10 +5,11 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from fedtrail.cli import parts
 from fedtrail.cli.data_options import with_options
 from fedtrail.cli.options import AllowRecalled, AsJson, CodeOption, TaskNumber, Yes
 from fedtrail.cli.terminal import (
@@ -22,9 +23,6 @@ from fedtrail.cli.terminal import (
     timestamp_log,
 )
 from fedtrail.jobs.installed import installed_job, job_names
-
-if TYPE_CHECKING:
-    from fedtrail.member.tasks import Tasks
 
 app = typer.Typer()
 task = typer.Typer(help="Open, join and follow tasks.", no_args_is_help=True)
@@ -53,7 +51,7 @@ def open_(
     options: list[object],
 ) -> None:
     """As an issuer, freeze a task's terms and share its first model. Prints its number."""
-    number = _client().open_task(
+    number = parts.Tasks().open_task(
         terms, code=code, data=data, start=start, options=options, allow_recalled=allow_recalled
     )
     show(str(number))
@@ -69,7 +67,7 @@ def join(
     allow_recalled: AllowRecalled = False,
 ) -> None:
     """Show a task's terms and who will be able to read what you send, and sign up to them."""
-    _client().join_task(
+    parts.Tasks().join_task(
         number,
         small_groups=small_groups,
         allow_recalled=allow_recalled,
@@ -81,7 +79,7 @@ def join(
 @task.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the tasks."""
-    rows = _client().status()
+    rows = parts.Queries().status()
     show_rows(rows, ("task", "name", "job", "issuer", "status", "round", "rounds"), as_json)
     for fault in next((row["faults"] for row in rows if row["faults"]), []):
         note(fault)
@@ -97,7 +95,7 @@ def status(
 
     if number is None:
         return list_(as_json)
-    (facts,) = _client().status(number)
+    (facts,) = parts.Queries().status(number)
     show_json(facts) if as_json else show(*status_lines(facts))
 
 
@@ -107,7 +105,7 @@ def watch(number: TaskNumber) -> None:
     from fedtrail.member.status import status_lines
 
     shown: list[str] = []
-    for facts in _client().watch(number):
+    for facts in parts.Queries().watch(number):
         lines = status_lines(facts)
         for line in (line for line in lines if line not in shown):
             show(line)
@@ -118,7 +116,7 @@ def watch(number: TaskNumber) -> None:
 @task.command()
 def cancel(number: TaskNumber, yes: Yes = False) -> None:
     """As its issuer or the operator, end a task for good."""
-    _client().cancel_task(number, confirm=asking(yes))
+    parts.Tasks().cancel_task(number, confirm=asking(yes))
     show(f"Task {number} is cancelled.")
 
 
@@ -134,7 +132,7 @@ def result(
     options: list[object],
 ) -> None:
     """Write a task's last signed-off model, or a participant's own cluster labels."""
-    _client().result(
+    parts.Tasks().result(
         number, out, data=data, code=code, options=options, allow_recalled=allow_recalled
     )
     show(str(out))
@@ -164,7 +162,7 @@ def run(
     signal.signal(signal.SIGINT, _stop)
     on_ending(_stop)
     _start_log()
-    _client().run(
+    parts.Tasks().run(
         role, task=only, code=code, data=data, device=device, options=options, start_log=_start_log
     )
 
@@ -184,9 +182,3 @@ def _stop(*_: object) -> None:
     timer.daemon = True
     timer.start()
     sys.exit(0)
-
-
-def _client() -> "Tasks":
-    from fedtrail.member.tasks import Tasks
-
-    return Tasks()

@@ -6,12 +6,13 @@ from pathlib import Path
 from fedtrail.member.auditing import Auditing
 from fedtrail.member.home import Home
 from fedtrail.member.membership import Membership
-from fedtrail.member.releases import Exchange
+from fedtrail.member.queries import Queries
+from fedtrail.member.releases import Releases
 from fedtrail.member.setup import Setup
 from fedtrail.member.tasks import Tasks
 
 
-class Client(Setup, Membership, Tasks, Exchange, Auditing):
+class Client(Queries, Setup, Membership, Tasks, Releases, Auditing):
     """All that one member can do. Each call reads the chain afresh, and leaves nothing open.
 
     Its parts are classes of their own, so that a command loads only the one that it needs.

@@ -14,6 +14,7 @@ from fedtrail.chain.gas import ether_of, lacks_gas
 from fedtrail.errors import InputError
 from fedtrail.member.home import Confirm, Home, HomeClient, agreed, ask_password
 from fedtrail.member.keystore import load_key, read_hex_key
+from fedtrail.member.queries import member_facts
 from fedtrail.member.setup import ensure_key, join_deployment
 from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import CERTIFIED_BYTES, Key, PublicKeys
@@ -60,10 +61,6 @@ class Membership(HomeClient):
             key = read_hex_key(file) or load_key(file, lambda: ask_password(f"Password for {file}"))
             log.info("Wrote %s.", self.home.add_key(key, first=True))
         return address_text(key.public.address)
-
-    def address(self) -> str:
-        """This home's address."""
-        return address_text(self.home.address() or self.home.keys()[0].public.address)
 
     def rotate_key(self, *, keep_ether: bool = False, confirm: Confirm = agreed) -> str:
         """Replace this member's key, and move its ether. Returns the new address."""
@@ -118,7 +115,7 @@ class Membership(HomeClient):
                 asked = replace(asked, name=name or asked.name, roles=granted or asked.roles)
                 labels = ", ".join(asked.roles.labels)
                 confirm(f"Admit {asked.name!r}, {address_text(asked.address)}, as {labels}?")
-                report(_facts(actor.ledger.members, member := admit(actor, asked)))
+                report(member_facts(actor.ledger.members, member := admit(actor, asked)))
                 _warn_of_no_gas(actor.chain, member.key.address)
 
     def revoke(self, member: str, *, confirm: Confirm = agreed) -> str:
@@ -136,11 +133,6 @@ class Membership(HomeClient):
                 confirm(f"Make {found.name!r} the operator? Only they can hand it back.")
                 operator.hand_over(actor, found)
         return found.name
-
-    def members(self) -> list[dict[str, Any]]:
-        """Each member's `id`, `name`, `address`, `roles` and `status`."""
-        members = self.home.ledger().members
-        return [_facts(members, member) for member in members.by_id.values()]
 
 
 def write_request(path: Path, domain: Domain, key: Key, name: str, roles: Role) -> None:
@@ -209,16 +201,6 @@ def funded_key(actor: Actor) -> Key | None:
 def _warn_of_no_gas(chain: Chain, address: bytes) -> None:
     if lacks_gas(chain.rpc, address):
         log.warning("%s needs ether for gas before it can take part.", address_text(address))
-
-
-def _facts(members: Members, member: Member) -> dict[str, Any]:
-    return {
-        "id": member.id,
-        "name": member.name,
-        "address": address_text(member.key.address),
-        "roles": (["operator"] if member.id == members.operator else []) + member.roles.labels,
-        "status": "active" if member.revoked_at is None else "revoked",
-    }
 
 
 def _require_distinct(members: Members, name: str) -> None:

@@ -1,60 +1,27 @@
-"""The client's exchange of models: publish, list, share, pull and recall."""
+"""The client's exchange of models: publish, share, pull and recall."""
 
 import logging
 import os
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from fedtrail.audit.references import find_parent
 from fedtrail.errors import InputError
 from fedtrail.exchange import publishing, pulling
 from fedtrail.exchange.recalled import RecallCheck
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.lineage.impact import impact_of
 from fedtrail.member import peers
 from fedtrail.member.home import HomeClient
+from fedtrail.member.queries import Published
 from fedtrail.member.recalling import Outcome, recall_releases
 from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.recalls import Recalls
-from fedtrail.protocol.releases import Release
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Published:
-    """A release, as `fedtrail list` shows it."""
-
-    ref: str  # NAME@VERSION
-    signer: str  # The address to give `pull`.
-    publisher: str
-    cid: str
-    sha256: str
-    stored_bytes: int
-    status: str  # `public`, `sealed`, or its recall and the reason.
-    card: str
-
-    @staticmethod
-    def of(release: Release, recalls: Recalls) -> "Published":
-        record, status = release.record, "public" if release.public else "sealed"
-        if recall := recalls.of(record):
-            through = "" if recall.release is release else f" with {recall.release.ref}"
-            status = f"recalled{through}: {recall.notice.reason}"
-        return Published(
-            ref=release.ref,
-            signer=recalls.ledger.signer(record),
-            publisher=recalls.ledger.members.name(record.author),
-            cid=cid_text(record.cid),
-            sha256=record.digest.hex(),
-            stored_bytes=record.size,
-            status=status,
-            card=release.label.card if release.label else "",
-        )
-
-
-class Exchange(HomeClient):
+class Releases(HomeClient):
     """Releases. With `allow_recalled`, a call takes a recalled model that it would refuse."""
 
     def publish(
@@ -104,13 +71,6 @@ class Exchange(HomeClient):
             else:
                 release = publishing.publish_path(actor, Path(path), listing)
         return Published.of(release, Recalls(actor.ledger))
-
-    def releases(self, ref: str | None = None) -> list[Published]:
-        """Every release, oldest first, or only the one that `ref` names."""
-        ledger = self.home.ledger()
-        recalls = Recalls(ledger, self.home.member_id(ledger))
-        found = [ledger.releases.find(ref)] if ref else ledger.releases.by_index.values()
-        return [Published.of(release, recalls) for release in found]
 
     def share(
         self, ref: str, to: Sequence[str], *, allow_recalled: bool = False

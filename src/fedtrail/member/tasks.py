@@ -1,10 +1,9 @@
-"""The client's tasks: open, join, follow, serve and cancel them, and take their results."""
+"""The client's tasks: open, join, serve and cancel them, and take their results."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from msgspec import structs
 
@@ -16,7 +15,7 @@ from fedtrail.jobs.installed import installed_job
 from fedtrail.member import peers
 from fedtrail.member.home import Confirm, HomeClient, agreed
 from fedtrail.member.starting import check_start, start_line, starting_model
-from fedtrail.member.status import LiveStatus, terms_lines
+from fedtrail.member.status import terms_lines
 from fedtrail.member.terms_file import read_terms
 from fedtrail.protocol import tensors
 from fedtrail.protocol.members import Role
@@ -24,7 +23,6 @@ from fedtrail.protocol.tasks import Task
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.consent import join_task, positions_to_join
 from fedtrail.roles.issuer import cancel_task, open_task
-from fedtrail.roles.loop import persist
 from fedtrail.roles.participant import Participant
 from fedtrail.roles.positions import readers_of, roles_of
 from fedtrail.support.files import require_new_file, write_file
@@ -84,22 +82,6 @@ class Tasks(HomeClient):
             actor.chain.sync()
             join_task(actor, task, small_groups=small_groups)
         _log_commands(task, actor.member.id)
-
-    def status(self, number: int | None = None) -> list[dict[str, Any]]:
-        """Where each task stands, or only this one, and whom it is waiting for."""
-        with self.home.chain() as chain:
-            tasks = chain.ledger.tasks.values() if number is None else [chain.ledger.task(number)]
-            return [LiveStatus(chain, task).read() for task in tasks]
-
-    def watch(self, number: int) -> Iterator[dict[str, Any]]:
-        """A task's `status`, whenever it may have changed, until it has ended."""
-        with self.home.chain() as chain:
-            live = LiveStatus(chain, task := chain.ledger.task(number))
-            while not task.ended:
-                yield persist(live.read)
-                chain.wait()
-                persist(chain.refresh)
-            yield live.read()
 
     def cancel_task(self, number: int, *, confirm: Confirm = agreed) -> None:
         """As its issuer or the operator, end a task for good."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from fedtrail.protocol.bodies import Channel
+from fedtrail.protocol.envelopes import keyring_flaw
 from fedtrail.protocol.kinds import Purpose
-from fedtrail.protocol.reader import keyring_flaw
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.tasks import Phase, Task
 

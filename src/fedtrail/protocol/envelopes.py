@@ -6,7 +6,7 @@ up and mark the last one, so that it streams and cannot be cut, reordered or ext
 
 import secrets
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
@@ -14,8 +14,10 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from fedtrail.errors import FedtrailError
+from fedtrail.protocol.bodies import Keyring
 from fedtrail.protocol.eip712 import Domain
-from fedtrail.protocol.records import Statement
+from fedtrail.protocol.members import Members
+from fedtrail.protocol.records import Record, Statement
 from fedtrail.protocol.v1.wire import place_of
 from fedtrail.support.streams import Chunk, rechunk
 
@@ -73,6 +75,16 @@ def can_seal_to(public_key: bytes) -> bool:
 
 def keyring_size(readers: int) -> int:
     return len(_KEYRING) + readers * _KEYRING_ENTRY.size
+
+
+def keyring_flaw(channel: Record, members: Members, named: Sequence[int]) -> str | None:
+    """Why a key that is shared with the `named` members cannot be used, where anyone can tell."""
+    if not can_seal_to(channel.body_as(Keyring).public_key):
+        return "it has low order, so nothing can be sealed to it"
+    readers = members.encryption_keys(named, channel.index)
+    if channel.size != keyring_size(len(readers)):
+        return f"its size does not fit its {len(readers)} readers"
+    return None
 
 
 def make_keyring(key: X25519PrivateKey, readers: Mapping[int, bytes], bound_to: bytes) -> bytes:

@@ -10,7 +10,7 @@ from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Members
 from fedtrail.protocol.records import RawRecord, Record, Statement, fold
-from fedtrail.protocol.releases import Releases
+from fedtrail.protocol.releases import ReleaseIndex
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.versions import VERSIONS
 from fedtrail.protocol.violations import require
@@ -27,7 +27,7 @@ class Ledger:
         self.members = Members(domain)
         self.tasks: dict[int, Task] = {}
         self.results: dict[bytes, list[Record]] = {}  # Global models, by digest.
-        self.releases = Releases()
+        self.releases = ReleaseIndex()
 
     @property
     def checkpoint(self) -> Checkpoint:

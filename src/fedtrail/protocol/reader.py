@@ -12,7 +12,6 @@ from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.members import Members
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
 from fedtrail.protocol.tensors import Tensors
@@ -160,17 +159,7 @@ def public_checks(ledger: Ledger, record: Record) -> Record:
 
 def key_flaw(ledger: Ledger, channel: Record) -> str | None:
     """Why a channel's or a share's key cannot be used, where anyone can tell."""
-    return keyring_flaw(channel, ledger.members, readers_of(ledger, channel))
-
-
-def keyring_flaw(channel: Record, members: Members, named: Sequence[int]) -> str | None:
-    """`key_flaw`, given the readers that the terms or the share name."""
-    if not envelopes.can_seal_to(channel.body_as(Keyring).public_key):
-        return "it has low order, so nothing can be sealed to it"
-    readers = members.encryption_keys(named, channel.index)
-    if channel.size != envelopes.keyring_size(len(readers)):
-        return f"its size does not fit its {len(readers)} readers"
-    return None
+    return envelopes.keyring_flaw(channel, ledger.members, readers_of(ledger, channel))
 
 
 def shares_of(ledger: Ledger, release: Release) -> list[Record]:

@@ -50,8 +50,8 @@ class Release:
 
 
 @dataclass
-class Releases:
-    """The exchange."""
+class ReleaseIndex:
+    """Every release, and the records that share their keys."""
 
     by_index: dict[int, Release] = field(default_factory=dict)
     by_hash: dict[bytes, Release] = field(default_factory=dict)
