@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.measuring import Failed
 from benchmarks.page import cells
 from benchmarks.tasks import noise_plan, require_clean, write_evidence
-from fedtrail.devnet import durable
+from fedtrail.devnet import persistent
 from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.member.home import Home
@@ -101,8 +101,8 @@ class Bench:
     def _chain_url(self):
         if self.chain == "anvil":
             return self.stack.enter_context(throwaway_chain()).url
-        self.stack.callback(durable.stop, folder := self.folder())
-        return durable.start_chain(folder).url
+        self.stack.callback(persistent.stop, folder := self.folder())
+        return persistent.start_chain(folder).url
 
 
 def say(text):

@@ -8,7 +8,7 @@ from benchmarks.bench import PARAMETERS, PASSWORD
 from benchmarks.measuring import fedtrail
 from benchmarks.tasks import evidence_options
 from benchmarks.transfer import write_random
-from fedtrail.devnet import durable
+from fedtrail.devnet import persistent
 from fedtrail.member.home import Home
 from fedtrail.member.keystore import load_key
 from fedtrail.roles.actor import Actor
@@ -102,5 +102,5 @@ def _services(bench, history):
             yield label, bench.attempt(fedtrail, name, env=env)
         yield "up, again", bench.attempt(fedtrail, "up", env=env)
     finally:
-        durable.stop(Home(Path(env["FEDTRAIL_HOME"])).services)
+        persistent.stop(Home(Path(env["FEDTRAIL_HOME"])).services)
     yield "deploy", bench.attempt(fedtrail, "deploy", url, env=bench.home())

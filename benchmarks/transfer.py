@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.measuring import command, fedtrail, require
 from benchmarks.page import cells, duration, ratio, size
-from fedtrail.devnet import durable, programs
+from fedtrail.devnet import persistent, programs
 from fedtrail.devnet.kubo import multiaddr
 from fedtrail.ipfs.unixfs import ADD_OPTIONS
 from fedtrail.member.home import Home
@@ -42,7 +42,7 @@ def transfer(bench):
         pull = settled(fedtrail("pull", "large", "--signed-by", signer, "--out", copy, env=env))
         check_copy()
     finally:
-        durable.stop(home.services)
+        persistent.stop(home.services)
     yield f"A file of {size(total)}", "fedtrail", "Its peak memory", "Kubo", "Against Kubo"
     for name, ours, theirs in ("`publish`; `add`", publish, add), ("`pull`; `cat`", pull, cat):
         yield name, *cells(ours), duration(theirs.seconds), ratio(ours.seconds, theirs.seconds)

@@ -130,7 +130,7 @@ def test_a_chain_without_the_head_that_this_home_saw_gives_no_checkpoint(ledger,
 
 def test_a_live_export_takes_small_files_together(run, joined, tmp_path, monkeypatch):
     monkeypatch.delattr(Kubo, "stream")
-    monkeypatch.setattr(live, "_SHORT_PATIENCE", 300)
+    monkeypatch.setattr(live, "_SHORT_IDLE_TIMEOUT", 300)
     connect().export_bundle("task:1", tmp_path / "live.car")
     assert (tmp_path / "live.car").read_bytes() == (run / "run.car").read_bytes()
 
@@ -146,7 +146,7 @@ def test_lost_content_spares_the_rest_and_is_waited_for_once(story, joined, monk
         return stream(kubo, cid, size, 0.2 if cid == lost.cid else 300)
 
     monkeypatch.setattr(Kubo, "stream", impatient)
-    monkeypatch.setattr(live, "_SHORT_PATIENCE", 0.2)
+    monkeypatch.setattr(live, "_SHORT_IDLE_TIMEOUT", 0.2)
     content = live.LiveContent(joined.kubo(), [lost, first])
     assert b"".join(content.fetch(first)) == stored
     for _ in range(2):

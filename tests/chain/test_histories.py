@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from msgspec import structs
 
-from fedtrail.chain import feed
+from fedtrail.chain import log_reader
 from fedtrail.chain.client import Chain
-from fedtrail.chain.feed import Behind, Rewritten
+from fedtrail.chain.log_reader import ChainRewritten, NodeBehind
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.violations import Violation
@@ -21,7 +21,7 @@ from fedtrail.simulation.deployment import consortium_on
 
 @pytest.fixture
 def consortium(own_anvil, kubo_node, monkeypatch):
-    monkeypatch.setattr(feed, "_PAUSES", (0.001, 0.0))
+    monkeypatch.setattr(log_reader, "_PAUSES", (0.001, 0.0))
     with consortium_on(own_anvil.url, kubo_node) as fresh:
         yield fresh
 
@@ -47,12 +47,12 @@ def test_a_rewritten_chain_stops_a_running_role_and_a_restarted_one(consortium, 
 
     with closing(Chain(deployment, memory)) as restarted:
         for chain in (consortium.chain, restarted):
-            with pytest.raises(Behind):
+            with pytest.raises(NodeBehind):
                 chain.sync()
     admit_afresh(consortium, "forged", "later")
     with closing(Chain(deployment, memory)) as restarted:
         for chain in (consortium.chain, restarted):
-            with pytest.raises(Rewritten, match="Keep this home folder as evidence"):
+            with pytest.raises(ChainRewritten, match="Keep this home folder as evidence"):
                 loop.run(AreaServer(Actor(chain, consortium.kubo, consortium.operator.keys)), None)
     assert consortium.chain.ledger.checkpoint == seen
     assert memory.read_text() == f"{seen}\n"
@@ -86,7 +86,7 @@ def test_a_node_that_lags_is_waited_for(consortium, monkeypatch):
 
 
 def test_an_idle_follower_leaves_the_node_alone_until_a_record_comes(consortium, monkeypatch):
-    monkeypatch.setattr("fedtrail.chain.follower._QUIET_SECONDS", 1e9)
+    monkeypatch.setattr("fedtrail.chain.reader._QUIET_SECONDS", 1e9)
     with closing(Chain(consortium.chain.deployment)) as chain:
         chain.wait()
         chain.refresh()
@@ -117,10 +117,10 @@ def test_ganache_answers_members_that_send_and_estimate_at_once(ganache, kubo_no
 
 def test_statements_sent_together_all_land_and_a_refused_one_says_why(consortium):
     chain = consortium.chain
-    with chain.together():
+    with chain.batch():
         actors = [consortium.admit(f"m{number}", Role.PARTICIPANT) for number in range(70)]
     assert [actor.member.id for actor in actors] == list(range(2, 72))
-    with pytest.raises(Violation, match="another member has this name"), chain.together():
+    with pytest.raises(Violation, match="another member has this name"), chain.batch():
         consortium.admit("m3", Role.PARTICIPANT)
         later = consortium.admit("later", Role.PARTICIPANT)
     assert later.member.id == 72
@@ -138,7 +138,7 @@ def test_batch_whose_last_transaction_is_mined_first_is_not_sent_again(consortiu
         return set(range(len(calls)))
 
     chain.rpc.batch = last_first
-    with chain.together():
+    with chain.batch():
         for actor in actors:
             actor.post(actor.statement(Kind.ANNOUNCE), "announced")
     late[0].join()
@@ -154,8 +154,12 @@ def test_batch_whose_last_transaction_is_mined_first_is_not_sent_again(consortiu
 def test_record_that_breaks_a_rule_stops_a_follower_for_good(consortium, monkeypatch):
     with closing(Chain(consortium.chain.deployment)) as chain:
         (admission,) = chain.sync().entries
-        with monkeypatch.context() as patch, pytest.raises(Rewritten, match="record 1 breaks a"):
-            patch.setattr(feed.Feed, "read", lambda self: [admission])  # As a forged chain could.
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(ChainRewritten, match="record 1 breaks a"),
+        ):
+            # As a forged chain could.
+            patch.setattr(log_reader.LogReader, "read", lambda self: [admission])
             chain.sync()
-        with pytest.raises(Rewritten, match="record 1 breaks a"):
+        with pytest.raises(ChainRewritten, match="record 1 breaks a"):
             chain.sync()

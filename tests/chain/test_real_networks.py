@@ -9,11 +9,11 @@ import pytest
 from msgspec import structs
 
 from fedtrail import connect
-from fedtrail.chain import deploy, pool
+from fedtrail.chain import deploy, transactions
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.gas import MAX_GAS, Fees
-from fedtrail.chain.rpc import Rpc
+from fedtrail.chain.rpc import ChainRpc
 from fedtrail.devnet import chain as chain_service
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.member.doctor import examine
@@ -46,7 +46,7 @@ GENESIS = json.loads((Path(__file__).parents[2] / "docs/besu-qbft.json").read_te
 def test_tip_makes_up_the_nodes_gas_price(relay, price, base_fee, suggested, tip):
     relay.results |= {"eth_gasPrice": hex(price), "eth_maxPriorityFeePerGas": hex(suggested)}
     relay.block_fields["baseFeePerGas"] = hex(base_fee)
-    with closing(Rpc(relay.url)) as rpc:
+    with closing(ChainRpc(relay.url)) as rpc:
         assert Fees.suggested(rpc) == (2 * price, tip)
 
 
@@ -59,7 +59,7 @@ def test_price_does_not_rise_while_the_chain_is_halted(own, monkeypatch):
     rpc, offers = own.chain.rpc, set()
     rpc.call("evm_setAutomine", False)
     with monkeypatch.context() as patch:
-        patch.setattr(pool, "_MINED_SECONDS", 0)
+        patch.setattr(transactions, "_MINED_SECONDS", 0)
         for _ in range(4):
             with pytest.raises(TransientError) as failure:
                 announce(own.operator)
@@ -139,7 +139,7 @@ def test_deadlines_that_confirming_would_use_up_are_refused(own, relay):
 def test_deploying_again_changes_the_confirmations(own_anvil, home, monkeypatch):
     monkeypatch.setenv("FEDTRAIL_PASSWORD", "")
     first = Deployment.load(connect(home).deploy(own_anvil.url))
-    Rpc(own_anvil.url).call("anvil_mine", 5)
+    ChainRpc(own_anvil.url).call("anvil_mine", 5)
     again = Deployment.load(connect(home).deploy(own_anvil.url, confirmations=5))
     assert again == structs.replace(first, confirmations=5) == Home(home).deployment()
 
@@ -191,7 +191,10 @@ def test_the_genesis_file_takes_the_contracts_from_an_empty_account(tmp_path, mo
 )
 def test_denial_is_passed_on_in_the_nodes_words_without_the_key(relay, status, body, words):
     relay.denial = status, body
-    with closing(Rpc(f"{relay.url}/v3/s3cret-key")) as rpc, pytest.raises(FedtrailError) as denial:
+    with (
+        closing(ChainRpc(f"{relay.url}/v3/s3cret-key")) as rpc,
+        pytest.raises(FedtrailError) as denial,
+    ):
         rpc.call("eth_chainId")
     assert denial.match(words) and "s3cret" not in str(denial.value)
 
@@ -206,7 +209,7 @@ def member(own, relay, home):
 
 def test_records_arrive_from_a_websocket_on_another_port(own, relay, member, monkeypatch):
     monkeypatch.setenv("FEDTRAIL_WEBSOCKET", relay.node.url.replace("http", "ws"))
-    monkeypatch.setattr("fedtrail.chain.follower._QUIET_SECONDS", 1e9)
+    monkeypatch.setattr("fedtrail.chain.reader._QUIET_SECONDS", 1e9)
     with member.chain() as chain:
         chain.wait()
         chain.refresh()

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from fedtrail.chain import contracts, deploy, pool
+from fedtrail.chain import contracts, deploy, transactions
 from fedtrail.chain.client import Chain
 from fedtrail.chain.gas import Fees
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.chain.sender import Sender
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import address_text, keccak, word
@@ -34,7 +34,7 @@ def balance(chain, address):
 
 
 def test_our_own_transactions_do_not_drive_the_gas_price_up(consortium, monkeypatch):
-    monkeypatch.setattr(pool, "_FEES_SECONDS", 0)
+    monkeypatch.setattr(transactions, "_FEES_SECONDS", 0)
     before = consortium.chain.rpc.number("eth_gasPrice")
     for number in range(40):
         consortium.admit(f"member {number}", Role.PARTICIPANT)
@@ -43,9 +43,9 @@ def test_our_own_transactions_do_not_drive_the_gas_price_up(consortium, monkeypa
 
 def test_stuck_transaction_is_replaced_with_a_tenth_more_of_both_prices(own, monkeypatch):
     chain, offers = own.chain, iter([Fees(4 * GWEI, GWEI), Fees(40 * GWEI, GWEI)])
-    monkeypatch.setattr(chain.sender.pool, "fees", lambda: next(offers))
+    monkeypatch.setattr(chain.sender.transactions, "fees", lambda: next(offers))
     with monkeypatch.context() as patch, pytest.raises(TransientError, match="not mined"):
-        patch.setattr(pool, "_MINED_SECONDS", 0)
+        patch.setattr(transactions, "_MINED_SECONDS", 0)
         chain.rpc.call("anvil_setNextBlockBaseFeePerGas", hex(GWEI))
         chain.rpc.call("evm_setAutomine", False)
         announce(own.operator)
@@ -71,14 +71,14 @@ def test_stuck_transaction_is_replaced_with_a_tenth_more_of_both_prices(own, mon
 @pytest.mark.parametrize("wasted", [1, 0], ids=["runs out", "is refused"])
 def test_chain_that_charges_more_gas_than_foreseen_is_learned_once(own, monkeypatch, wasted):
     monkeypatch.setattr("fedtrail.chain.client.gas_limit", lambda ledger, statement: 35_000)
-    mined = own.chain.sender.pool.mined
+    mined = own.chain.sender.transactions.send
 
     def as_a_rollup(key, fields):
         if not wasted and fields["gas"] < 50_000:
             raise RpcError("eth_sendRawTransaction", "intrinsic gas too low")
         return mined(key, fields)
 
-    monkeypatch.setattr(own.chain.sender.pool, "mined", as_a_rollup)
+    monkeypatch.setattr(own.chain.sender.transactions, "send", as_a_rollup)
     for _ in range(3):
         announce(own.operator)
     assert own.operator.member.announcements == 3
@@ -86,7 +86,7 @@ def test_chain_that_charges_more_gas_than_foreseen_is_learned_once(own, monkeypa
 
 
 def test_margin_never_takes_a_transaction_over_the_blocks_gas_limit(own_anvil):
-    with closing(Rpc(own_anvil.url)) as rpc:
+    with closing(ChainRpc(own_anvil.url)) as rpc:
         rpc.call("evm_setBlockGasLimit", hex(7_000_000))
         rpc.call("evm_mine")
         assert deploy.deploy_contracts(own_anvil.url, Key.generate()).block == 2
@@ -98,18 +98,21 @@ def test_margin_never_takes_a_transaction_over_the_blocks_gas_limit(own_anvil):
 
 def test_chain_that_mines_only_on_demand_is_not_asked_for_confirmations(own_anvil, monkeypatch):
     key = Key.generate()
-    with closing(Rpc(own_anvil.url)) as rpc:
+    with closing(ChainRpc(own_anvil.url)) as rpc:
         Sender(rpc).fund(key.public.address)
     monkeypatch.setattr(Sender, "development_chain", None)
     monkeypatch.setattr(deploy, "_NEXT_BLOCK_SECONDS", 0.01)
     with closing(Chain(deploy.deploy_contracts(own_anvil.url, key))) as chain:
         assert chain.deployment.confirmations == 0
-        deploy.found(chain, key, "operator", Role.ISSUER)
+        deploy.admit_first_operator(chain, key, "operator", Role.ISSUER)
         assert list(chain.ledger.members.by_name) == [b"operator"]
 
 
 def test_account_that_cannot_pay_for_the_whole_limit_is_named_with_the_sum(own):
-    account, fees = address_text(own.operator.key.public.address), own.chain.sender.pool.fees()
+    account, fees = (
+        address_text(own.operator.key.public.address),
+        own.chain.sender.transactions.fees(),
+    )
     own.chain.rpc.call("anvil_setBalance", account, hex(100_000 * fees.most))
     with pytest.raises(FedtrailError, match=rf"{account} has too little ether.* more than 0\.000"):
         announce(own.operator)
@@ -174,7 +177,7 @@ def test_batch_that_anvil_holds_back_for_a_nonce_already_used_is_freed(own, monk
         return taken
 
     monkeypatch.setattr(rpc, "batch", as_in_its_race)
-    with own.chain.together():
+    with own.chain.batch():
         actors = [own.admit(name, Role(0)) for name in "abc"]
     assert [actor.member.id for actor in actors] == [2, 3, 4]
     assert rpc.number("eth_getTransactionCount", account, "latest") == 5

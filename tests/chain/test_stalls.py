@@ -10,7 +10,7 @@ import pytest
 from msgspec import structs
 from typer.testing import CliRunner
 
-from fedtrail.chain import pool
+from fedtrail.chain import transactions
 from fedtrail.chain.client import Chain
 from fedtrail.cli.main import app
 from fedtrail.devnet.chain import throwaway_chain
@@ -67,7 +67,7 @@ class Scene:
             role.step(self.simulation.task)
         self.stop_mining()
         with self.monkeypatch.context() as patch, pytest.raises(TransientError) as failure:
-            patch.setattr(pool, "_MINED_SECONDS", 0)
+            patch.setattr(transactions, "_MINED_SECONDS", 0)
             self.simulation.participants[0].step(self.simulation.task)
         return str(failure.value)
 

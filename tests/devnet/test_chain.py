@@ -112,11 +112,11 @@ def test_a_page_in_a_browser_cannot_reach_anvil(anvil, kubo_node):
 
 
 def test_anvil_moves_on_from_a_port_that_was_just_taken(anvil, monkeypatch):
-    taken, free = port_of(anvil), ports.beyond_browsers("127.0.0.1")
-    monkeypatch.setattr(ports, "beyond_browsers", lambda _: itertools.chain([taken], free))
+    taken, free = port_of(anvil), ports.blocked_by_browsers("127.0.0.1")
+    monkeypatch.setattr(ports, "blocked_by_browsers", lambda _: itertools.chain([taken], free))
     with throwaway_chain("anvil") as second:
         assert listening(second.pid) == {("127.0.0.1", port_of(second))} != listening(anvil.pid)
-    monkeypatch.setattr(ports, "beyond_browsers", lambda _: [])
+    monkeypatch.setattr(ports, "blocked_by_browsers", lambda _: [])
     with pytest.raises(FedtrailError, match=r"ports .* are in use"):
         throwaway_chain("anvil").__enter__()
 

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedtrail.devnet import durable
+from fedtrail.devnet import persistent
 from fedtrail.member.home import Home
 
 LIMIT_SECONDS = 400
@@ -26,7 +26,7 @@ _FORKS.set_forkserver_preload(
     [
         "fedtrail.member.client",
         "fedtrail.member.live",
-        "fedtrail.chain.alarm",
+        "fedtrail.chain.subscription",
         "fedtrail.chain.deploy",
         "fedtrail.cli.main",
         "fedtrail.member.doctor",
@@ -135,7 +135,7 @@ def homes_in(folder):
                 command.kill()
         with ExitStack() as stack:
             for services in folder.glob("*/services"):
-                stack.callback(durable.stop, services)
+                stack.callback(persistent.stop, services)
 
 
 def until(probe):

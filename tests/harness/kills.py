@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import cycle, islice
 
 from fedtrail.chain.client import Chain
-from fedtrail.devnet import durable
+from fedtrail.devnet import persistent
 from fedtrail.errors import TransientError
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.kubo import Kubo
@@ -89,7 +89,7 @@ def _disturb(members, task, plan, outcome):
             if kind == "role":
                 running[name].kill()
             else:
-                find = durable.running_chain if kind == "Ganache" else durable.running_kubo
+                find = persistent.running_chain if kind == "Ganache" else persistent.running_kubo
                 os.kill(find(homes[name].services).pid, signal.SIGKILL)
             time.sleep(outage * _LONGEST_OUTAGE)
             seen = homes.folder.glob("*/seen/*.txt")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedtrail.devnet import durable
+from fedtrail.devnet import persistent
 from tests.harness.homes import Homes
 
 CODE = Path(__file__).parents[2] / "examples" / "numpy_job.py"
@@ -63,7 +63,7 @@ def organise(homes, sizes, rpc=None):
     deployment = homes.run("operator", "up", "--json").json()["deployment"]
     homes.run("auditor", "up", "--join", deployment)
     for number, name in enumerate(roles):
-        homes.lend_node(name, durable.known_kubo(homes[HOSTS[number % 2]].services))
+        homes.lend_node(name, persistent.known_kubo(homes[HOSTS[number % 2]].services))
         homes.write(f"{name}.data", str(number))
     roles["auditor"] = "auditor"
     homes.run_all(

@@ -60,7 +60,7 @@ def test_missing_content_and_a_wrong_size_are_unavailable(kubo):
     cid, size = kubo.add([noise(50)])
     for wanted in ((cid_of(b"nobody has this", RAW), 15), (cid, size - 1), (cid, size + 1)):
         with pytest.raises(Unavailable):
-            list(kubo.stream(*wanted, patience=1))
+            list(kubo.stream(*wanted, idle_timeout=1))
 
 
 def test_slow_reader_does_not_make_content_unavailable(kubo, monkeypatch):
@@ -81,7 +81,7 @@ def test_many_small_files_come_in_one_request_checked_and_pinned(kubo, kubo_node
     assert unpinned in kubo.call("pin/ls", arg=unpinned)["Keys"]
     for wrong in ([files[0], (cid_of(b"absent", RAW), 6)], [(files[0][0], 22), (files[2][0], 21)]):
         with pytest.raises(Unavailable):
-            kubo.read_many(wrong, patience=1)
+            kubo.read_many(wrong, idle_timeout=1)
 
 
 def test_content_is_not_served_without_the_token(kubo, kubo_node):
@@ -118,7 +118,7 @@ def test_node_that_cannot_write_blames_itself_and_not_the_content():
         stored = Kubo(author.url, author.token).add([noise(3 * MIB)])
         reader, process = Kubo(full.url, full.token), psutil.Process(full.pid)
         with pytest.raises(Unavailable):  # Having passed the test of its disk once proves nothing.
-            list(reader.stream(cid_of(b"nowhere", RAW), 7, patience=0.1))
+            list(reader.stream(cid_of(b"nowhere", RAW), 7, idle_timeout=0.1))
         process.rlimit(resource.RLIMIT_FSIZE, (MIB // 2, resource.RLIM_INFINITY))
         with pytest.raises(TransientError, match=r"file too large\. Check the disk") as caught:
             list(reader.stream(*stored))
@@ -200,6 +200,6 @@ def slowly(pieces, pause):
 def test_node_that_answers_200_is_not_believed_or_waited_for(pieces):
     received = 0
     with lying_node(pieces()) as kubo, pytest.raises(Unavailable):
-        for chunk in kubo.stream(cid_of(b"content!", RAW), 8, patience=0.5):
+        for chunk in kubo.stream(cid_of(b"content!", RAW), 8, idle_timeout=0.5):
             received += len(chunk)
     assert received <= 8

@@ -54,7 +54,7 @@ class Watched(Kubo):
         super().__init__(node.url, node.token)
         self.asked, self.kept = [], set()
 
-    def keep(self, cid, size, patience):
+    def keep(self, cid, size, idle_timeout):
         self.asked.append(cid)
         super().keep(cid, size, 600)
         self.kept.add(cid)
@@ -65,7 +65,7 @@ def nowhere():
 
 
 def publish_unserved(actor, count):
-    with actor.chain.together():
+    with actor.chain.batch():
         for number in range(count):
             details = CONTENT.pack(8, 0) + encode_release("junk", str(number), ReleaseLabel())
             actor.post(actor.statement(Kind.PUBLISH, cid=nowhere(), details=details), "published")
@@ -157,7 +157,7 @@ def test_server_cuts_off_an_input_that_is_still_arriving_near_its_deadline(
     looks = iter([time.monotonic() - task.terms.deadlines.area_model * 2])
     clock = SimpleNamespace(monotonic=lambda: next(looks, time.monotonic()))
     monkeypatch.setattr(servers, "time", clock)
-    monkeypatch.setattr(servers, "_LEAST_PATIENCE", 60)
+    monkeypatch.setattr(servers, "_LEAST_IDLE_TIMEOUT", 60)
     assert advance(server, task)
     reasons = {verdict.record: verdict.reason for verdict in task.round.area_models[0].verdicts}
     assert reasons == {slow.index: Reason.UNAVAILABLE, arrived.index: Reason.ACCEPTED}
@@ -170,11 +170,11 @@ def test_live_audit_waits_for_lost_files_side_by_side(consortium, nodes, monkeyp
     served, waited_for = replace(lost[0], cid=cid, details=CONTENT.pack(size, 0)), []
 
     class Impatient(Kubo):
-        def stream(self, cid, size, patience=None):
+        def stream(self, cid, size, idle_timeout=None):
             waited_for.append(cid)
             return super().stream(cid, size, 60 if cid == served.cid else 0.1)
 
-    monkeypatch.setattr(live, "_SHORT_PATIENCE", 2)
+    monkeypatch.setattr(live, "_SHORT_IDLE_TIMEOUT", 2)
     with closing(Impatient(nodes[1].url, nodes[1].token)) as kubo:
         files = live.LiveContent(kubo, [*lost, served])
         for record in lost:

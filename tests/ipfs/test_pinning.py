@@ -20,7 +20,7 @@ def record(index, cid):
 def test_threads_are_bounded_and_failing_queues_leave_some_free(monkeypatch):
     release, running, missed = threading.Event(), [], set()
 
-    def keep(cid, size, patience):
+    def keep(cid, size, idle_timeout):
         if cid == b"served":
             return
         if cid in missed:  # Each queue's first try fails at once, and its later ones hang.
@@ -44,7 +44,7 @@ def test_threads_are_bounded_and_failing_queues_leave_some_free(monkeypatch):
 def test_pauses_double_and_only_missing_content_counts_as_a_miss(monkeypatch):
     answers, due, misses = [TransientError(), *[Unavailable()] * 4], [], []
 
-    def keep(cid, size, patience):
+    def keep(cid, size, idle_timeout):
         misses.append(pinner.pending()[wanted])
         if answers:
             raise answers.pop(0)

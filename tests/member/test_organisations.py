@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from fedtrail.devnet import durable
+from fedtrail.devnet import persistent
 from fedtrail.protocol.kinds import Kind
 from tests.devnet.calls import gone
 from tests.harness.homes import until
@@ -76,7 +76,7 @@ def test_three_areas_of_two_train_over_two_nodes_and_the_evidence_outlives_them(
     # The auditor's own node is the only one left, and half of the authors never used it.
     homes.run("operator", "down")
     if chain == "ganache":
-        durable.start_chain(homes["operator"].services)
+        persistent.start_chain(homes["operator"].services)
     audit = homes.run("auditor", "audit", task, "--json").json()
     assert (audit["verdict"], audit["fusions_recomputed"]) == ("pass", 8)
 

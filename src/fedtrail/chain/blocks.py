@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
 
 # QBFT and IBFT mark each block with this as its `mixHash`.
 _BFT_MARK = "0x" + b"ctical byzantine fault tolerance".hex()
@@ -15,7 +15,7 @@ _LEAST_IDLE_GAPS = 3
 _THREADS = 8
 
 
-class Block(NamedTuple):
+class BlockHeader(NamedTuple):
     """The fields that every chain has. They are read from raw JSON, since the others vary."""
 
     number: int
@@ -27,11 +27,11 @@ class Block(NamedTuple):
     bft: bool  # Its validators agreed on it before it was added, so it is final.
 
 
-def read_block(rpc: Rpc, which: int | str = "latest") -> Block:
+def read_block(rpc: ChainRpc, which: int | str = "latest") -> BlockHeader:
     """A block by its number or tag. Raises `RpcError` if the node has none."""
     block = rpc.call("eth_getBlockByNumber", hex(which) if isinstance(which, int) else which, False)
     try:
-        return Block(
+        return BlockHeader(
             number=int(block["number"], 16),
             time=int(block["timestamp"], 16),
             gas_limit=int(block["gasLimit"], 16),
@@ -44,7 +44,7 @@ def read_block(rpc: Rpc, which: int | str = "latest") -> Block:
         raise RpcError("eth_getBlockByNumber", f"its answer is not block {which}") from None
 
 
-def finalized_number(rpc: Rpc) -> int | None:
+def finalized_number(rpc: ChainRpc) -> int | None:
     """The last block that the node calls final. None if it calls none so, but for the genesis."""
     try:
         return read_block(rpc, "finalized").number or None
@@ -52,7 +52,7 @@ def finalized_number(rpc: Rpc) -> int | None:
         return None
 
 
-def confirmed_number(rpc: Rpc, latest: int, confirmations: int) -> int:
+def confirmed_number(rpc: ChainRpc, latest: int, confirmations: int) -> int:
     """The last block to build on: it is final, or `confirmations` blocks follow it."""
     if not confirmations or read_block(rpc).bft:
         return latest
@@ -61,7 +61,7 @@ def confirmed_number(rpc: Rpc, latest: int, confirmations: int) -> int:
     return max(latest - confirmations, finalized if finalized < latest else 0)
 
 
-class Pace(NamedTuple):
+class BlockIntervals(NamedTuple):
     """The seconds between a chain's recent blocks."""
 
     shortest: float
@@ -69,11 +69,11 @@ class Pace(NamedTuple):
     idle: float | None  # Between empty blocks. None if it is not seen to make them by itself.
 
     @staticmethod
-    def before(rpc: Rpc, latest: int) -> "Pace":
+    def before(rpc: ChainRpc, latest: int) -> "BlockIntervals":
         numbers = range(max(1, latest - _RECENT_BLOCKS), latest + 1)  # A genesis has any time.
         with ThreadPoolExecutor(_THREADS) as threads:
             pairs = list(pairwise(threads.map(partial(read_block, rpc), numbers)))
         gaps = [new.time - old.time for old, new in pairs] or [0]
         idle = [new.time - old.time for old, new in pairs if old.empty and new.empty]
         steady = len(idle) >= _LEAST_IDLE_GAPS
-        return Pace(min(gaps), median(gaps), median(idle) if steady else None)
+        return BlockIntervals(min(gaps), median(gaps), median(idle) if steady else None)

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedtrail.chain.blocks import Pace, confirmed_number
+from fedtrail.chain.blocks import BlockIntervals, confirmed_number
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.follower import Follower
 from fedtrail.chain.gas import gas_limit
-from fedtrail.chain.health import FaultLog, Monitor
+from fedtrail.chain.health import FaultLog, HealthMonitor
 from fedtrail.chain.logs import Log
+from fedtrail.chain.reader import ChainReader
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Record, Statement
@@ -27,14 +27,17 @@ if TYPE_CHECKING:
 _CONFIRMED_SECONDS = 3600.0
 
 
-class Chain(Follower):
-    """A follower that also sends statements, and waits until its own ledger holds them."""
+class Chain(ChainReader):
+    """A reader that also sends statements, and waits until its own ledger holds them."""
 
     def __init__(
-        self, deployment: Deployment, memory: Path | None = None, websocket: str | None = None
+        self,
+        deployment: Deployment,
+        head_file: Path | None = None,
+        websocket: str | None = None,
     ) -> None:
-        super().__init__(deployment, memory, websocket)
-        self.monitor = Monitor(self)
+        super().__init__(deployment, head_file, websocket)
+        self.monitor = HealthMonitor(self)
         self.fault_log = FaultLog(self.monitor)
         self._held: list[tuple[Key, Statement]] | None = None
 
@@ -42,7 +45,7 @@ class Chain(Follower):
     def sender(self) -> "Sender":
         from fedtrail.chain.sender import Sender
 
-        return Sender(self.rpc, self._memory.with_suffix(".lock") if self._memory else None)
+        return Sender(self.rpc, self._head_file.with_suffix(".lock") if self._head_file else None)
 
     def send(self, key: Key, statement: Statement) -> Record:
         """Sign a statement, and return its record once the ledger holds it."""
@@ -64,14 +67,14 @@ class Chain(Follower):
         return self._confirmed(signed, start, receipt)
 
     def post(self, key: Key, statement: Statement) -> None:
-        """`send`, for a statement whose record nothing needs yet: `together` may hold it back."""
+        """`send`, for a statement whose record nothing needs yet: `batch` may hold it back."""
         if self._held is None:
             self.send(key, statement)
         else:
             self._held.append((key, statement))
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def batch(self) -> Iterator[None]:
         """Send what the block posts in one go. All of it is on the record when the block ends."""
         held = self._held = list[tuple[Key, Statement]]()
         try:
@@ -97,7 +100,7 @@ class Chain(Follower):
         """Refuse deadlines that would pass while the records that start them are confirmed."""
         latest = self.rpc.number("eth_blockNumber")
         if blocks := latest - confirmed_number(self.rpc, latest, self.deployment.confirmations):
-            wait = blocks * Pace.before(self.rpc, latest).usual
+            wait = blocks * BlockIntervals.before(self.rpc, latest).usual
             if short := [step for step, given in asdict(deadlines).items() if given < 2 * wait]:
                 raise InputError(
                     f"This chain takes about {wait:.0f} s to confirm a record, so the deadlines "

@@ -5,34 +5,34 @@ import time
 from functools import cached_property
 from typing import NamedTuple
 
-from fedtrail.chain.blocks import Block, read_block
+from fedtrail.chain.blocks import BlockHeader, read_block
 from fedtrail.chain.development import development_chain
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
 
 _READ_SECONDS = 5.0
 _DELIVERY_SECONDS = 25.0  # The most that a block takes from its timestamp to a node.
 
 
-class Reading(NamedTuple):
+class ClockReading(NamedTuple):
     """One look at the chain. `at` and `block_seen_at` are by `time.monotonic`."""
 
     at: float
     time: float  # The chain's. Unless it is `exact`, the chain may be further on.
     exact: bool
-    block: Block
+    block: BlockHeader
     block_seen_at: float
 
 
-class Clock:
+class ChainClock:
     """Counts on from the latest block's timestamp, in elapsed seconds.
 
     That is the chain's time once a block has been seen to arrive, and until then never more. A
     development chain can be idle for days, so its node is asked for the time of the next block.
     """
 
-    def __init__(self, rpc: Rpc) -> None:
+    def __init__(self, rpc: ChainRpc) -> None:
         self._rpc, self._lock = rpc, threading.Lock()
-        self._last: Reading | None = None
+        self._last: ClockReading | None = None
         self._node_is_ahead = False  # Its clock, of its own blocks.
 
     @cached_property
@@ -46,7 +46,7 @@ class Clock:
             last = self.read()
         return last.time + time.monotonic() - last.at
 
-    def read(self) -> Reading:
+    def read(self) -> ClockReading:
         """Ask the node now."""
         with self._lock:
             block = read_block(self._rpc)
@@ -62,10 +62,10 @@ class Clock:
                     exact = exact or elapsed <= _DELIVERY_SECONDS
                     if now > block.time + elapsed + _DELIVERY_SECONDS:
                         now, self._node_is_ahead = block.time, True
-            self._last = Reading(at, now, exact, block, seen_at)
+            self._last = ClockReading(at, now, exact, block, seen_at)
             return self._last
 
-    def _node_time(self, latest: Block) -> float | None:
+    def _node_time(self, latest: BlockHeader) -> float | None:
         """The timestamp that a development chain would give a block now."""
         if not self.development_chain:
             return None

@@ -6,10 +6,10 @@ import time
 from contextlib import closing
 
 from fedtrail.chain import contracts
-from fedtrail.chain.blocks import Block, Pace, finalized_number, read_block
+from fedtrail.chain.blocks import BlockHeader, BlockIntervals, finalized_number, read_block
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.chain.sender import Sender
 from fedtrail.errors import FedtrailError
 from fedtrail.protocol.keys import Key
@@ -28,14 +28,14 @@ log = logging.getLogger(__name__)
 
 
 def deploy_contracts(url: str, key: Key, confirmations: int | None = None) -> Deployment:
-    """Deploy all four contracts in one transaction. `found` then completes the deployment."""
-    with closing(Rpc(url)) as rpc:
+    """Deploy all four contracts in one transaction. `admit_first_operator` must follow."""
+    with closing(ChainRpc(url)) as rpc:
         sender, nonce = Sender(rpc), secrets.token_bytes(32)
         _require_fit(read_block(rpc))
         if confirmations is None:  # First, so that an interruption loses no deployment.
             confirmations = 0 if sender.development_chain else _confirmations(rpc)
         sender.fund(key.public.address)
-        registry = sender.pool.web3.eth.contract(**contracts.compiled()["KeyRegistry"])
+        registry = sender.transactions.web3.eth.contract(**contracts.compiled()["KeyRegistry"])
         code = bytes.fromhex(registry.constructor(nonce).data_in_transaction[2:])
         try:
             receipt = sender.transact(key, None, code)
@@ -47,7 +47,7 @@ def deploy_contracts(url: str, key: Key, confirmations: int | None = None) -> De
         return Deployment(
             format=1,
             rpc=url,
-            chain_id=sender.pool.chain_id,
+            chain_id=sender.transactions.chain_id,
             registry=str(receipt["contractAddress"]),
             nonce=nonce.hex(),
             block=receipt["blockNumber"],
@@ -55,7 +55,7 @@ def deploy_contracts(url: str, key: Key, confirmations: int | None = None) -> De
         )
 
 
-def _require_fit(block: Block) -> None:
+def _require_fit(block: BlockHeader) -> None:
     lacks = []
     if block.base_fee is None:
         lacks.append("its rules are older than London")
@@ -69,7 +69,7 @@ def _require_fit(block: Block) -> None:
         )
 
 
-def _confirmations(rpc: Rpc) -> int:
+def _confirmations(rpc: ChainRpc) -> int:
     """The blocks after which a record is built on, if the node has not called it final by then."""
     for _ in range(_FINALITY_TRIES):
         # In this order, a block that comes in between never makes finality look immediate.
@@ -86,11 +86,11 @@ def _confirmations(rpc: Rpc) -> int:
     return 2 * lag + _CONFIRMATIONS  # Finality moves in steps, and should always come first.
 
 
-def _grows(rpc: Rpc) -> bool:
+def _grows(rpc: ChainRpc) -> bool:
     """Whether more blocks come by themselves. If not, waiting for confirmations would never end."""
     block = rpc.number("eth_blockNumber")
     log.info("The chain is at block %d. Waiting for the next.", block)
-    idle = Pace.before(rpc, block).idle or 0
+    idle = BlockIntervals.before(rpc, block).idle or 0
     give_up = time.monotonic() + max(_NEXT_BLOCK_SECONDS, min(3 * idle, _LONGEST_WAIT))
     while rpc.number("eth_blockNumber") <= block:
         if time.monotonic() > give_up:
@@ -100,7 +100,7 @@ def _grows(rpc: Rpc) -> bool:
     return True
 
 
-def found(chain: Chain, key: Key, name: str, roles: Role) -> None:
+def admit_first_operator(chain: Chain, key: Key, name: str, roles: Role) -> None:
     """Admit the deployer as member 1 and operator, unless that has been done."""
     if not chain.sync().members.by_id:
         details = admission(key.certified(chain.ledger.domain), roles, name)

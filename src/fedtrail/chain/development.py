@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
 
 
-class Methods(NamedTuple):
+class DevelopmentMethods(NamedTuple):
     """A development chain's own JSON-RPC methods."""
 
     set_balance: str
@@ -13,13 +13,13 @@ class Methods(NamedTuple):
 
 
 METHODS = {
-    "anvil": Methods("anvil_setBalance", "anvil_getAutomine"),
-    "ganache": Methods("evm_setAccountBalance", "eth_mining"),
-    "hardhat": Methods("hardhat_setBalance", "hardhat_getAutomine"),
+    "anvil": DevelopmentMethods("anvil_setBalance", "anvil_getAutomine"),
+    "ganache": DevelopmentMethods("evm_setAccountBalance", "eth_mining"),
+    "hardhat": DevelopmentMethods("hardhat_setBalance", "hardhat_getAutomine"),
 }
 
 
-def development_chain(rpc: Rpc) -> str | None:
+def development_chain(rpc: ChainRpc) -> str | None:
     """`anvil`, `ganache` or `hardhat`, if the node is one of them."""
     try:
         client = str(rpc.call("web3_clientVersion")).lower()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fedtrail.chain.blocks import read_block
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import Statement
@@ -31,11 +31,11 @@ def gas_limit(ledger: Ledger, statement: Statement) -> int | None:
     return gas
 
 
-def ether_of(rpc: Rpc, address: bytes) -> float:
+def ether_of(rpc: ChainRpc, address: bytes) -> float:
     return rpc.balance(address) / 1e18
 
 
-def lacks_gas(rpc: Rpc, address: bytes) -> bool:
+def lacks_gas(rpc: ChainRpc, address: bytes) -> bool:
     """Whether an account cannot pay for one more statement. Some networks charge nothing."""
     return rpc.balance(address) < SMALL_GAS * rpc.number("eth_gasPrice")
 
@@ -47,7 +47,7 @@ class Fees(NamedTuple):
     tip: int
 
     @staticmethod
-    def suggested(rpc: Rpc) -> "Fees":
+    def suggested(rpc: ChainRpc) -> "Fees":
         """Room for the base fee to rise, and a tip that makes up the node's gas price.
 
         Nodes suggest what recent transactions paid, so a margin on the tip would feed on itself.

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from fedtrail.chain.blocks import Pace
-from fedtrail.chain.clock import Reading
+from fedtrail.chain.blocks import BlockIntervals
+from fedtrail.chain.clock import ClockReading
 from fedtrail.chain.development import METHODS
-from fedtrail.chain.follower import Follower
+from fedtrail.chain.reader import ChainReader
 from fedtrail.chain.rpc import RpcError
 from fedtrail.protocol.eip712 import address_text
 
@@ -43,12 +43,12 @@ class Health:
         return [fault for fault in (self.halt, self.clock) if fault]
 
 
-class Monitor:
+class HealthMonitor:
     """Looks at a chain again and again, and remembers how long each thing has lasted."""
 
-    def __init__(self, chain: Follower) -> None:
+    def __init__(self, chain: ChainReader) -> None:
         self._chain, self._rpc = chain, chain.rpc
-        self._pace = lru_cache(1)(partial(Pace.before, chain.rpc))
+        self._intervals = lru_cache(1)(partial(BlockIntervals.before, chain.rpc))
         self._unmined_since: dict[tuple[bytes, int], float] = {}  # By account and nonce.
 
     def examine(
@@ -72,23 +72,25 @@ class Monitor:
         waited = self._waited([*accounts[:_MOST_ACCOUNTS], *sample])
         halt, stuck, settled = None, frozenset[bytes](), True
         if silent or any(seconds >= _LEAST_WATCH for seconds in waited.values()):
-            pace = self._pace(reading.block.number)
-            watch = min(max(_MISSED_BLOCKS * pace.shortest, _LEAST_WATCH), _MOST_WATCH)
+            intervals = self._intervals(reading.block.number)
+            watch = min(max(_MISSED_BLOCKS * intervals.shortest, _LEAST_WATCH), _MOST_WATCH)
             stuck = frozenset(account for account, seconds in waited.items() if seconds >= watch)
         if silent:
             watched = reading.at - reading.block_seen_at
-            overdue = pace.idle is not None and silence > _MISSED_BLOCKS * pace.idle
-            if not reading.exact and pace.shortest < _MOST_WATCH / 2 and watched < watch:
+            overdue = intervals.idle is not None and silence > _MISSED_BLOCKS * intervals.idle
+            if not reading.exact and intervals.shortest < _MOST_WATCH / 2 and watched < watch:
                 settled = False  # The next block would show that a clock is wrong instead.
             elif stuck or overdue:
-                doubt = not (stuck or reading.exact or watched > _MISSED_BLOCKS * (pace.idle or 0))
-                halt = _halt(reading, silence, None if stuck else pace.idle, doubt)
+                doubt = not (
+                    stuck or reading.exact or watched > _MISSED_BLOCKS * (intervals.idle or 0)
+                )
+                halt = _halt(reading, silence, None if stuck else intervals.idle, doubt)
             else:
                 settled = not waited
         clock = self._clock_fault(time.time() - present)
         return Health(reading.block.time, halt, clock, frozenset(waited), stuck, settled)
 
-    def _present(self, reading: Reading) -> float:
+    def _present(self, reading: ClockReading) -> float:
         """The best witness of the time: the chain, else the node's clock, else this machine's."""
         if reading.exact:
             return reading.time
@@ -141,7 +143,7 @@ class Monitor:
 class FaultLog:
     """Logs a halted chain or a wrong clock when it appears, now and then after, and at its end."""
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: HealthMonitor) -> None:
         self._monitor, self._next_look = monitor, 0.0
         self._logged_at: dict[str, float] = {}
 
@@ -163,7 +165,7 @@ class FaultLog:
                 del self._logged_at[ending]
 
 
-def _halt(reading: Reading, silence: float, period: float | None, doubt: bool) -> str:
+def _halt(reading: ClockReading, silence: float, period: float | None, doubt: bool) -> str:
     due = "transactions wait" if period is None else f"one is due every {_span(max(period, 1))}"
     other = "this machine's clock is fast, or " * doubt
     return (

@@ -49,9 +49,9 @@ def parse_logs(logs: Any) -> list[Log]:
     return parsed
 
 
-def cache_beside(memory: Path) -> Path:
+def cache_beside(head_file: Path) -> Path:
     """Where the logs are cached, given the file that keeps the last head seen."""
-    return memory.with_suffix(".cache")
+    return head_file.with_suffix(".cache")
 
 
 def cached_logs(path: Path, head: bytes) -> list[Log]:

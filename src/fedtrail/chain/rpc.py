@@ -37,7 +37,7 @@ class RpcError(TransientError):
         super().__init__(f"The chain refused {method}: {str(self.error.get('message'))[:300]}")
 
 
-class Rpc:
+class ChainRpc:
     """One node. Every call that fedtrail makes is safe to repeat."""
 
     def __init__(self, url: str) -> None:

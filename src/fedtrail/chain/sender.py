@@ -12,8 +12,8 @@ from fedtrail.chain import contracts
 from fedtrail.chain.blocks import read_block
 from fedtrail.chain.development import METHODS, development_chain
 from fedtrail.chain.gas import MAX_GAS, SMALL_GAS
-from fedtrail.chain.pool import Pool
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
+from fedtrail.chain.transactions import Transactions
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.eip712 import address_text, keccak
 from fedtrail.protocol.keys import Key
@@ -27,8 +27,8 @@ _BELOW_INTRINSIC = re.compile("intrinsic gas|floor data gas", re.IGNORECASE)
 class Sender:
     """Pays for statements, and turns a node's refusal into its cause. `lock` is the pool's."""
 
-    def __init__(self, rpc: Rpc, lock: Path | None = None) -> None:
-        self.rpc, self.pool = rpc, Pool(rpc, lock)
+    def __init__(self, rpc: ChainRpc, lock: Path | None = None) -> None:
+        self.rpc, self.transactions = rpc, Transactions(rpc, lock)
         self._addresses: dict[tuple[str, str], str] = {}
         self._least_gas: dict[bytes, int] = {}  # By function, where this chain charges more.
 
@@ -39,7 +39,7 @@ class Sender:
     def fund(self, address: bytes) -> bool:
         """Give an account ether, if this is a development chain."""
         if self.development_chain:
-            with self.pool.turn():
+            with self.transactions.nonce_lock():
                 method = METHODS[self.development_chain].set_balance
                 self.rpc.call(method, address_text(address), hex(10**21))
         return bool(self.development_chain)
@@ -47,14 +47,14 @@ class Sender:
     def sweep(self, key: Key, to: bytes) -> int:
         """Move an account's ether, but for a few transfers' fees. Returns the wei moved."""
         call = {"from": address_text(key.public.address), "to": address_text(to)}
-        balance, price = self.rpc.balance(key.public.address), self.pool.fees().most
+        balance, price = self.rpc.balance(key.public.address), self.transactions.fees().most
         if balance <= _TRANSFER_GAS * price:
             return 0
         gas = 2 * self.rpc.number("eth_estimateGas", call | {"value": "0x1"})
         # Twice again, since rollups take a fee for the data besides.
         if (value := balance - 2 * gas * price) <= 0:
             return 0
-        return value * self.pool.mined(key, call | {"gas": gas, "value": value})["status"]
+        return value * self.transactions.send(key, call | {"gas": gas, "value": value})["status"]
 
     def submit(
         self, registry: str, key: Key, kind: Kind, signed: bytes, gas: int | None
@@ -66,12 +66,14 @@ class Sender:
     def submit_all(
         self, registry: str, statements: Sequence[tuple[Key, Kind, bytes]]
     ) -> dict[int, Callable[[], TxReceipt | None]]:
-        """`Pool.batched`, for small signed statements."""
+        """`Transactions.send_batch`, for small signed statements."""
         calls = (
             (key, {"to": self._address(registry, kind), "data": contracts.calldata(kind, signed)})
             for key, kind, signed in statements
         )
-        return self.pool.batched([(key, call | {"gas": SMALL_GAS}) for key, call in calls])
+        return self.transactions.send_batch(
+            [(key, call | {"gas": SMALL_GAS}) for key, call in calls]
+        )
 
     def transact(self, key: Key, to: str | None, data: bytes, gas: int | None = None) -> TxReceipt:
         """Send a transaction and wait for it. Raises the contract's violation if it is refused.
@@ -92,10 +94,11 @@ class Sender:
                 raise violation from None
             # Nodes word this in many ways, and want the whole limit paid for in advance.
             balance = self.rpc.balance(key.public.address)
-            if balance < (cost := (limit or _TRANSFER_GAS) * self.pool.fees().most):
+            if balance < (cost := (limit or _TRANSFER_GAS) * self.transactions.fees().most):
                 raise FedtrailError(
                     f"The account {call['from']} has too little ether for gas on chain "
-                    f"{self.pool.chain_id}. Send it more than {cost / 1e18:.2g}, then try again."
+                    f"{self.transactions.chain_id}. Send it more than {cost / 1e18:.2g}, "
+                    "then try again."
                 ) from None
             raise
         if not receipt:
@@ -108,7 +111,7 @@ class Sender:
         if gas > _SMALLEST_BLOCK_GAS:
             most = min(most, read_block(self.rpc).gas_limit)
         try:
-            receipt = self.pool.mined(key, call | {"gas": min(gas, most)})
+            receipt = self.transactions.send(key, call | {"gas": min(gas, most)})
         except RpcError as error:
             if _BELOW_INTRINSIC.search(str(error)):
                 return None

@@ -20,8 +20,8 @@ from fedtrail.devnet.processes import (
     Launch,
     await_ready,
     environment,
-    guarded,
     listening_port,
+    run_with_watchdog,
     scratch_folder,
 )
 from fedtrail.errors import FedtrailError, InputError
@@ -64,7 +64,7 @@ def throwaway_chain(program: Literal["anvil", "ganache"] | None = None) -> Itera
 def _anvil(stack: ExitStack) -> ChainNode:
     # Any caller can rewrite Anvil's storage, and it checks neither Host nor a WebSocket's Origin.
     # What keeps web pages out is a port that browsers refuse to connect to.
-    for port in ports.beyond_browsers(LOOPBACK):
+    for port in ports.blocked_by_browsers(LOOPBACK):
         try:
             return _throwaway(stack, _anvil_launch(port), lambda anvil, _: listening_port(anvil))
         except FedtrailError as error:
@@ -83,7 +83,7 @@ def _throwaway(
 ) -> ChainNode:
     """Start a chain that ends with `stack`."""
     folder = stack.enter_context(scratch_folder(program := launch.name.lower()))
-    process = stack.enter_context(guarded(launch, folder))
+    process = stack.enter_context(run_with_watchdog(launch, folder))
     port = await_ready(launch.name, process, folder, lambda: port_of(process, folder))
     return ChainNode(f"http://{LOOPBACK}:{port}", program, process.pid)
 

@@ -31,7 +31,7 @@ ANSWER_LIMIT_S = 20
 MARK = "FEDTRAIL_SERVICE"
 
 
-class Settings(msgspec.Struct, frozen=True):
+class DaemonSettings(msgspec.Struct, frozen=True):
     """What a running service cannot change without a restart."""
 
     folder: str
@@ -47,16 +47,16 @@ class Settings(msgspec.Struct, frozen=True):
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
 
 
-class State(msgspec.Struct, frozen=True):
+class DaemonState(msgspec.Struct, frozen=True):
     """The last start of a service. `mark` is a random value in that process's environment."""
 
     version: int
     pid: int
     mark: str
-    settings: Settings
+    settings: DaemonSettings
 
 
-class _Versioned(msgspec.Struct):
+class _StateVersion(msgspec.Struct):
     version: int
 
 
@@ -67,15 +67,15 @@ def lock(folder: Path) -> AbstractContextManager[None]:
     return locked(folder / "service.lock", work, START_LIMIT_S + 2 * STOP_LIMIT_S)
 
 
-def read_state(folder: Path) -> State | None:
+def read_state(folder: Path) -> DaemonState | None:
     """The last start of the service in `folder`, if it ever started."""
     path = folder / "service.json"
     try:
         content = path.read_bytes()
-        version = msgspec.json.decode(content, type=_Versioned).version
+        version = msgspec.json.decode(content, type=_StateVersion).version
         if version != VERSION:
             raise InputError(f"{path} has version {version}, not {VERSION}. Upgrade fedtrail.")
-        return msgspec.json.decode(content, type=State)
+        return msgspec.json.decode(content, type=DaemonState)
     except FileNotFoundError:
         return None
     except msgspec.DecodeError as error:
@@ -85,7 +85,7 @@ def read_state(folder: Path) -> State | None:
         ) from None
 
 
-def find_process(folder: Path, state: State) -> psutil.Process | None:
+def find_process(folder: Path, state: DaemonState) -> psutil.Process | None:
     """The service's process, if it runs.
 
     The mark rules out a recycled pid. The working folder rules out the process of a folder that
@@ -98,7 +98,7 @@ def find_process(folder: Path, state: State) -> psutil.Process | None:
     return None
 
 
-def is_running(folder: Path, state: State, answers: Callable[[], bool]) -> bool:
+def is_running(folder: Path, state: DaemonState, answers: Callable[[], bool]) -> bool:
     """Whether the service serves; one that is starting or dying is waited for."""
     process = find_process(folder, state)
     deadline = time.monotonic() + ANSWER_LIMIT_S
@@ -115,8 +115,8 @@ def is_running(folder: Path, state: State, answers: Callable[[], bool]) -> bool:
 
 
 def spawn(
-    folder: Path, settings: Settings, launch: Launch, ready: Callable[[Path], int | None]
-) -> State:
+    folder: Path, settings: DaemonSettings, launch: Launch, ready: Callable[[Path], int | None]
+) -> DaemonState:
     """Start the service detached. If it fails, the settings of the last start remain."""
     previous = read_state(folder)
     mark = secrets.token_hex(16)
@@ -137,7 +137,7 @@ def spawn(
     try:
         assert child.stdin is not None
         process = psutil.Process(child.pid)
-        state = State(VERSION, child.pid, mark, settings)
+        state = DaemonState(VERSION, child.pid, mark, settings)
         with child.stdin:
             _write_state(folder, state)
             child.stdin.write(b"\n")
@@ -154,10 +154,10 @@ def spawn(
     return state
 
 
-def become(folder: Path, settings: Settings, launch: Launch) -> NoReturn:
+def run_in_foreground(folder: Path, settings: DaemonSettings, launch: Launch) -> NoReturn:
     """Replace this process with the service, which then gets its signals and its output."""
     mark = secrets.token_hex(16)
-    _write_state(folder, State(VERSION, os.getpid(), mark, settings))
+    _write_state(folder, DaemonState(VERSION, os.getpid(), mark, settings))
     os.chdir(folder)
     os.execve(launch.command[0], list(launch.command), {**launch.env, MARK: mark})
 
@@ -180,5 +180,5 @@ def terminate(folder: Path) -> bool:
     raise FedtrailError(f"The service in {folder} (pid {process.pid}) survives SIGKILL.")
 
 
-def _write_state(folder: Path, state: State) -> None:
+def _write_state(folder: Path, state: DaemonState) -> None:
     write_file(folder / "service.json", msgspec.json.format(msgspec.json.encode(state)) + b"\n")

@@ -17,7 +17,7 @@ from fedtrail.devnet.processes import (
     await_ready,
     cause,
     environment,
-    guarded,
+    run_with_watchdog,
     scratch_folder,
 )
 from fedtrail.errors import FedtrailError
@@ -42,7 +42,7 @@ def throwaway_kubo(swarm_key: str | None = None) -> Iterator[KuboNode]:
         (repo / "config").write_text(json.dumps(config))
         if swarm_key:
             (repo / "swarm.key").write_text(swarm_key)
-        with guarded(kubo_launch(repo, online=bool(swarm_key)), folder) as process:
+        with run_with_watchdog(kubo_launch(repo, online=bool(swarm_key)), folder) as process:
             port = await_ready("Kubo", process, folder, lambda: rpc_port(folder))
             yield KuboNode(f"http://{LOOPBACK}:{port}", token, process.pid)
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from fedtrail.errors import FedtrailError, InputError
 
 # Below every system's range for outgoing connections, one of which could take a resting port.
-_DURABLE = range(20_000, 32_000)
+_PERSISTENT = range(20_000, 32_000)
 # The Fetch standard's "bad ports" that need no privilege, less those of NFS, SIP and X11.
 _BLOCKED_BY_BROWSERS = (1719, 1720, 1723, 3659, 4045, 6566, *range(6665, 6670), 6697, 10080)
 
 
-def beyond_browsers(host: str) -> Iterator[int]:
+def blocked_by_browsers(host: str) -> Iterator[int]:
     """The free ports that no web page can connect to, in random order."""
     ports = secrets.SystemRandom().sample(_BLOCKED_BY_BROWSERS, len(_BLOCKED_BY_BROWSERS))
     return (port for port in ports if _is_free(host, port))
@@ -31,11 +31,11 @@ def choose_port(host: str, wanted: int | None, last: int | None, *, relocated: b
         return wanted
     if last is not None and (not relocated or _is_free(host, last)):
         return last
-    for port in secrets.SystemRandom().sample(_DURABLE, 100):
+    for port in secrets.SystemRandom().sample(_PERSISTENT, 100):
         if _is_free(host, port):
             return port
     raise FedtrailError(
-        f"{host} has no free port from {_DURABLE[0]} to {_DURABLE[-1]}. Name a port."
+        f"{host} has no free port from {_PERSISTENT[0]} to {_PERSISTENT[-1]}. Name a port."
     )
 
 

@@ -50,7 +50,7 @@ def scratch_folder(name: str) -> Iterator[Path]:
 
 
 @contextmanager
-def guarded(launch: Launch, folder: Path) -> Iterator[psutil.Process]:
+def run_with_watchdog(launch: Launch, folder: Path) -> Iterator[psutil.Process]:
     """Run a service that dies, and takes `folder` with it, when the block or this process ends."""
     script = Path(__file__).with_name("warden.py")
     with (folder / LOG_NAME).open("ab") as output:

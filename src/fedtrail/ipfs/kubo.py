@@ -12,11 +12,11 @@ from typing import Any, cast
 
 from fedtrail.errors import FedtrailError, Unavailable
 from fedtrail.ipfs.cids import RAW, cid_of, cid_text
-from fedtrail.ipfs.rpc import Refused, Rpc, Stalled
+from fedtrail.ipfs.rpc import KuboError, KuboRpc, KuboTimeout
 from fedtrail.ipfs.unixfs import ADD_OPTIONS, LEAF_BYTES, Hashed
 from fedtrail.support.streams import Chunk
 
-PATIENCE = 30.0  # Seconds without a byte, after which content counts as unavailable.
+IDLE_TIMEOUT = 30.0  # Seconds without a byte, after which content counts as unavailable.
 _SLOWEST_BYTES_PER_SECOND = 250_000
 _ADD_SECONDS = 300.0
 _PROBE_THREADS = 64
@@ -28,7 +28,7 @@ class Kubo:
     """One Kubo node. `Unavailable` is about the content, any other error about this node."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
-        self._rpc = Rpc(url, token)
+        self._rpc = KuboRpc(url, token)
         self.url = self._rpc.address
         self._pinned: set[bytes] = set()
 
@@ -53,59 +53,59 @@ class Kubo:
             self._confirm_pins("add", answer, [hashed.cid])
         except BaseException as error:
             self._discard(hashed)
-            if isinstance(error, Refused):
-                raise Refused(f"{error} {_CHECK_DISK}") from None
+            if isinstance(error, KuboError):
+                raise KuboError(f"{error} {_CHECK_DISK}") from None
             raise
         return hashed.cid, hashed.size
 
     def stream(
-        self, cid: bytes, size: int, patience: float = PATIENCE, until: float = math.inf
+        self, cid: bytes, size: int, idle_timeout: float = IDLE_TIMEOUT, until: float = math.inf
     ) -> Iterator[Chunk]:
         """A file's bytes. They match the CID, and are pinned, once the iterator has ended.
 
         A file that is still arriving at `until`, a `time.monotonic`, is unavailable.
         """
-        hashed = Hashed(self._cat([cid], size, patience))
+        hashed = Hashed(self._cat([cid], size, idle_timeout))
         try:
             for leaf in hashed:
                 is_late = time.monotonic() > until and len(hashed.leaves) * LEAF_BYTES < size
                 if is_late and not self._are_pinned([cid]):
                     raise Unavailable(f"{cid_text(cid)} did not arrive in time")
                 yield leaf
-        except Refused:  # Most likely by a full disk, which half a file must not keep full.
+        except KuboError:  # Most likely by a full disk, which half a file must not keep full.
             self._discard(hashed)
             raise
         _require_match(hashed, cid, size)
-        self._pin([cid], _time_limit(size, patience))
+        self._pin([cid], _time_limit(size, idle_timeout))
 
     def read_many(
-        self, files: Sequence[tuple[bytes, int]], patience: float = PATIENCE
+        self, files: Sequence[tuple[bytes, int]], idle_timeout: float = IDLE_TIMEOUT
     ) -> list[bytes]:
         """Small files, by CID and size, in one request: all checked and pinned, or an error."""
         if not files:
             return []
         cids, total = [cid for cid, _ in files], sum(size for _, size in files)
-        joined = io.BytesIO(b"".join(self._cat(cids, total, patience)))
+        joined = io.BytesIO(b"".join(self._cat(cids, total, idle_timeout)))
         contents = [joined.read(size) for _, size in files]
         for content, (cid, size) in zip(contents, files, strict=True):
             list(hashed := Hashed([content]))
             _require_match(hashed, cid, size)
-        self._pin(cids, _time_limit(total, patience))
+        self._pin(cids, _time_limit(total, idle_timeout))
         return contents
 
-    def keep(self, cid: bytes, size: int, patience: float = PATIENCE) -> None:
+    def keep(self, cid: bytes, size: int, idle_timeout: float = IDLE_TIMEOUT) -> None:
         """Make sure that this node holds and pins a file."""
         if not self._are_pinned([cid]):
             # Read first: pinning alone would fetch however much the CID links to.
-            for _ in self.stream(cid, size, patience):
+            for _ in self.stream(cid, size, idle_timeout):
                 pass
 
-    def unserved(self, cids: Iterable[bytes], patience: float) -> set[bytes]:
+    def unserved(self, cids: Iterable[bytes], idle_timeout: float) -> set[bytes]:
         """The files whose first block no node gives. They are waited for side by side."""
 
         def is_unserved(cid: bytes) -> bool:
-            with suppress(Refused, Stalled):
-                self._rpc.ask("block/stat", {"arg": cid_text(cid)}, patience)
+            with suppress(KuboError, KuboTimeout):
+                self._rpc.ask("block/stat", {"arg": cid_text(cid)}, idle_timeout)
                 return False
             return True
 
@@ -123,16 +123,16 @@ class Kubo:
 
     def call(self, command: str, **arguments: str) -> Any:
         """Any other command that answers with one JSON value."""
-        return self._rpc.call(command, arguments, PATIENCE)
+        return self._rpc.call(command, arguments, IDLE_TIMEOUT)
 
-    def _cat(self, cids: Sequence[bytes], size: int, patience: float) -> Iterator[bytes]:
+    def _cat(self, cids: Sequence[bytes], size: int, idle_timeout: float) -> Iterator[bytes]:
         """The `size` bytes that the node gives for these files. A missing one would hang."""
         names = list(map(cid_text, cids))
         name = names[0] + (" and others" if names[1:] else "")
-        give_up, missing = time.monotonic() + _time_limit(size, patience), size
+        give_up, missing = time.monotonic() + _time_limit(size, idle_timeout), size
         try:
             query = {"arg": names, "length": str(size + 1)}
-            for chunk in self._rpc.download("cat", query, patience, size):
+            for chunk in self._rpc.download("cat", query, idle_timeout, size):
                 if (missing := missing - len(chunk)) < 0:
                     raise Unavailable(f"more bytes are served for {name} than its record says")
                 if time.monotonic() > give_up:
@@ -143,10 +143,10 @@ class Kubo:
             if not missing:
                 return
             cause = f"no IPFS node serves all of {name}"
-        except Refused:
+        except KuboError:
             cause = f"no IPFS node serves {name}"
-        except Stalled:
-            cause = f"no IPFS node served {name} within {patience:.0f} s"
+        except KuboTimeout:
+            cause = f"no IPFS node served {name} within {idle_timeout:.0f} s"
         # A dying node, or one with a full disk, breaks off in the same way, and its member must not
         # blame another for that. So the node has to show that it can still store a block.
         self._require_storage()
@@ -156,17 +156,17 @@ class Kubo:
         block = os.urandom(LEAF_BYTES)  # One that the node already holds would not be written.
         name = cid_text(cid_of(block, RAW))
         try:
-            if name.encode() not in self._rpc.upload("block/put", {}, PATIENCE, [block]):
-                raise Refused(f"Kubo at {self.url} did not finish `block/put`.")
-        except Refused as error:
-            raise Refused(f"{error} {_CHECK_DISK}") from None
-        self._rpc.ask("block/rm", {"arg": name}, PATIENCE)
+            if name.encode() not in self._rpc.upload("block/put", {}, IDLE_TIMEOUT, [block]):
+                raise KuboError(f"Kubo at {self.url} did not finish `block/put`.")
+        except KuboError as error:
+            raise KuboError(f"{error} {_CHECK_DISK}") from None
+        self._rpc.ask("block/rm", {"arg": name}, IDLE_TIMEOUT)
 
     def _are_pinned(self, cids: Sequence[bytes]) -> bool:
         if not self._pinned.issuperset(cids):
             query = {"arg": list(map(cid_text, cids)), "type": "recursive"}
-            with suppress(Refused):  # Its way of saying no.
-                self._confirm_pins("pin/ls", self._rpc.ask("pin/ls", query, PATIENCE), cids)
+            with suppress(KuboError):  # Its way of saying no.
+                self._confirm_pins("pin/ls", self._rpc.ask("pin/ls", query, IDLE_TIMEOUT), cids)
         return self._pinned.issuperset(cids)
 
     def _pin(self, cids: Sequence[bytes], seconds: float) -> None:
@@ -177,7 +177,7 @@ class Kubo:
     def _confirm_pins(self, command: str, answer: bytes, cids: Sequence[bytes]) -> None:
         for name in map(cid_text, cids):
             if name.encode() not in answer:
-                raise Refused(f"Kubo at {self.url} did not finish `{command}` for {name}.")
+                raise KuboError(f"Kubo at {self.url} did not finish `{command}` for {name}.")
         self._pinned.update(cids)
 
     def _discard(self, unfinished: Hashed) -> None:
@@ -186,11 +186,11 @@ class Kubo:
             with suppress(FedtrailError):
                 for at in range(0, len(leaves), _MAX_ARGUMENTS):
                     names = list(map(cid_text, leaves[at : at + _MAX_ARGUMENTS]))
-                    self._rpc.ask("block/rm", {"arg": names, "force": "true"}, PATIENCE)
+                    self._rpc.ask("block/rm", {"arg": names, "force": "true"}, IDLE_TIMEOUT)
 
 
-def _time_limit(size: int, patience: float) -> float:
-    return patience + size / _SLOWEST_BYTES_PER_SECOND
+def _time_limit(size: int, idle_timeout: float) -> float:
+    return idle_timeout + size / _SLOWEST_BYTES_PER_SECOND
 
 
 def _require_match(hashed: Hashed, cid: bytes, size: int) -> None:

@@ -11,7 +11,7 @@ from fedtrail.errors import Unavailable
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.protocol.records import Record
 
-PATIENCE = 5.0
+IDLE_TIMEOUT = 5.0
 # A queue may start a fetch while fewer than this many run in all.
 _THREADS_IF_IDLE = 64  # It has none running.
 _THREADS_IF_FAILING = 32  # It has none running, and its last one failed.
@@ -93,7 +93,7 @@ class Pinner:
     def _pin(self, queue: _Queue, record: Record) -> None:
         failure = None
         try:
-            self._kubo.keep(record.cid, record.size, PATIENCE)
+            self._kubo.keep(record.cid, record.size, IDLE_TIMEOUT)
         except Exception as error:  # Whatever it is, the record must go back into its queue.
             failure = error
         with self._changed:

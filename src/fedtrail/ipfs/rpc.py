@@ -35,11 +35,11 @@ class KuboNode:
     pid: int
 
 
-class Refused(TransientError):
+class KuboError(TransientError):
     """The node answered that a command failed."""
 
 
-class Stalled(TransientError):
+class KuboTimeout(TransientError):
     """The node sent nothing for too long."""
 
 
@@ -47,7 +47,7 @@ class _Failure(msgspec.Struct, rename="pascal"):
     message: str
 
 
-class Rpc:
+class KuboRpc:
     """One node's RPC."""
 
     def __init__(self, url: str, token: str | None) -> None:
@@ -68,7 +68,7 @@ class Rpc:
         try:
             return parse_json(self.ask(command, query, seconds), object)
         except ValueError:
-            raise Refused(f"Kubo at {self.address} gave no JSON for `{command}`.") from None
+            raise KuboError(f"Kubo at {self.address} gave no JSON for `{command}`.") from None
 
     def upload(self, command: str, query: Query, seconds: float, file: Iterable[bytes]) -> bytes:
         """The answer of a command that takes a file, which is sent as it comes."""
@@ -107,10 +107,10 @@ class Rpc:
                         f"{node} refused this token for its RPC. Check FEDTRAIL_IPFS_TOKEN."
                     )
                 if response.status != 200:
-                    raise Refused(f"{node} refused `{command}`: {_reason(response)}.")
+                    raise KuboError(f"{node} refused `{command}`: {_reason(response)}.")
                 yield response
         except ReadTimeoutError:
-            raise Stalled(f"{node} did not answer in {seconds:.0f} s.") from None
+            raise KuboTimeout(f"{node} did not answer in {seconds:.0f} s.") from None
         except HTTPError as error:
             raise TransientError(
                 f"{node} does not answer ({error.__cause__ or error}). "

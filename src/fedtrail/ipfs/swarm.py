@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any
 
 from fedtrail.errors import InputError, TransientError
-from fedtrail.ipfs.rpc import KuboNode, Rpc
+from fedtrail.ipfs.rpc import KuboNode, KuboRpc
 
 _QUICK_LIMIT_S, _BUSY_LIMIT_S = 3, 30
 
@@ -100,5 +100,5 @@ def answers(node: KuboNode) -> bool:
 def _call(node: KuboNode, command: str, *arguments: str) -> Any:
     # A dial or a probe is given up soon. The rest only fails if the node does.
     seconds = _QUICK_LIMIT_S if command in ("swarm/connect", "version") else _BUSY_LIMIT_S
-    with closing(Rpc(node.url, node.token)) as rpc:
+    with closing(KuboRpc(node.url, node.token)) as rpc:
         return rpc.call(command, {"arg": arguments}, seconds)

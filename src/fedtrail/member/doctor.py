@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Literal
 
-from fedtrail.chain.alarm import Alarm
 from fedtrail.chain.client import Chain
 from fedtrail.chain.gas import ether_of, lacks_gas
 from fedtrail.chain.health import Health
-from fedtrail.chain.rpc import Rpc
-from fedtrail.devnet import durable, programs
+from fedtrail.chain.rpc import ChainRpc
+from fedtrail.chain.subscription import LogSubscription
+from fedtrail.devnet import persistent, programs
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.member import peers
 from fedtrail.member.home import Home, NoNode
@@ -117,8 +117,8 @@ def _kubo(home: Home) -> str:
 
 
 def _chain(home: Home, chain: Callable[[], Chain], health: Callable[[], Health]) -> str:
-    if not home.joined and (node := durable.known_chain(home.services)):
-        with closing(Rpc(node.url)) as rpc:
+    if not home.joined and (node := persistent.known_chain(home.services)):
+        with closing(ChainRpc(node.url)) as rpc:
             return f"{node.url}, at block {rpc.number('eth_blockNumber')}"
     if halt := health().halt:
         raise FedtrailError(halt)
@@ -146,10 +146,10 @@ def _transactions(home: Home, chain: Chain, health: Health) -> str:
 
 
 def _websocket(chain: Chain) -> str:
-    with closing(Alarm(chain.deployment, chain.websocket)) as alarm:
-        if fault := alarm.subscribe():
+    with closing(LogSubscription(chain.deployment, chain.websocket)) as subscription:
+        if fault := subscription.subscribe():
             raise FedtrailError(fault) if chain.websocket else _Notice(fault)
-        return f"new records arrive from {alarm.address}"
+        return f"new records arrive from {subscription.address}"
 
 
 def _member(home: Home, chain: Chain) -> str:

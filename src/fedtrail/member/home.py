@@ -147,7 +147,7 @@ class Home:
 
     def node(self) -> "KuboNode":
         """The Kubo node that FEDTRAIL_IPFS names, or else this home's own."""
-        from fedtrail.devnet.durable import known_kubo
+        from fedtrail.devnet.persistent import known_kubo
         from fedtrail.ipfs.rpc import KuboNode
 
         if url := os.environ.get("FEDTRAIL_IPFS"):

@@ -8,8 +8,8 @@ from functools import cache, lru_cache
 from fedtrail.audit.evidence import Evidence
 from fedtrail.audit.verifier import replay
 from fedtrail.audit.verifier.findings import Finding
-from fedtrail.chain.feed import Feed, Rewritten
-from fedtrail.chain.rpc import Rpc
+from fedtrail.chain.log_reader import ChainRewritten, LogReader
+from fedtrail.chain.rpc import ChainRpc
 from fedtrail.errors import Unavailable
 from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.kubo import Kubo
@@ -21,7 +21,7 @@ from fedtrail.support.streams import Chunk
 _SMALL_BYTES = 128 << 10  # Below this, a request costs more than its bytes.
 _BATCH_FILES = 128
 _BATCHES_HELD = 4
-_SHORT_PATIENCE = 5.0
+_SHORT_IDLE_TIMEOUT = 5.0
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,10 @@ def live_evidence(home: Home) -> Iterator[Evidence]:
     # Read before the chain, since this home's roles keep moving them on.
     known = home.seen_checkpoint(deployment.domain), home.saved_checkpoint(deployment.domain)
     with ExitStack() as stack:
-        rpc = stack.enter_context(closing(Rpc(deployment.rpc)))
+        rpc = stack.enter_context(closing(ChainRpc(deployment.rpc)))
         try:
-            entries = Feed(rpc, deployment, home.log_cache(deployment.domain)).read()
-        except Rewritten as error:
+            entries = LogReader(rpc, deployment, home.log_cache(deployment.domain)).read()
+        except ChainRewritten as error:
             causes.append(str(error))
         ledger, broken = replay(deployment.domain, entries)
         causes += [
@@ -80,7 +80,7 @@ class LiveContent:
         files = self._small[number * _BATCH_FILES :][:_BATCH_FILES]
         files = [file for file in files if file not in self._lost]
         try:
-            return dict(zip(files, self._kubo.read_many(files, _SHORT_PATIENCE), strict=True))
+            return dict(zip(files, self._kubo.read_many(files, _SHORT_IDLE_TIMEOUT), strict=True))
         except Unavailable:
             return {}  # Asking for each by itself shows which are lacking.
 
@@ -88,9 +88,9 @@ class LiveContent:
         if file in self._lost:
             raise Unavailable(self._lost[file])
         # By the end of one full wait, every node that could answer has been reached.
-        patience = [_SHORT_PATIENCE] if self._lost else []
+        idle_timeout = [_SHORT_IDLE_TIMEOUT] if self._lost else []
         try:
-            yield from self._kubo.stream(*file, *patience)
+            yield from self._kubo.stream(*file, *idle_timeout)
         except Unavailable as error:
             self._give_up(file, str(error))
             if len(self._lost) == 1:
@@ -98,7 +98,7 @@ class LiveContent:
             raise
 
     def _find_other_lost(self, files: set[_File]) -> None:
-        unserved = self._kubo.unserved((cid for cid, _ in files), _SHORT_PATIENCE)
+        unserved = self._kubo.unserved((cid for cid, _ in files), _SHORT_IDLE_TIMEOUT)
         for file in sorted(file for file in files if file[0] in unserved):
             self._give_up(file, f"no IPFS node serves {cid_text(file[0])}")
 

@@ -20,7 +20,7 @@ from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
 from fedtrail.roles.actor import Actor
 
-_PATIENCE = 5.0  # A recall is urgent, so content that nobody serves is soon given up.
+_IDLE_TIMEOUT = 5.0  # A recall is urgent, so content that nobody serves is soon given up.
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _is_true_copy(home: Home, actor: Actor, release: Release) -> bool:
     """Where the content cannot be read, only a member of a task is believed to hold its model."""
     with suppress(FedtrailError):
         peers.connect(home, actor.ledger)
-    actor.patience = _PATIENCE
+    actor.idle_timeout = _IDLE_TIMEOUT
     if (holds := content_holds(actor.reader, release.record)) is not None:
         return holds
     model = copied_model(actor.ledger, release.record)

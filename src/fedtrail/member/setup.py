@@ -13,8 +13,8 @@ from msgspec import structs
 
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.feed import Rewritten
-from fedtrail.devnet import durable, programs
+from fedtrail.chain.log_reader import ChainRewritten
+from fedtrail.devnet import persistent, programs
 from fedtrail.devnet.chain import ChainNode
 from fedtrail.errors import InputError
 from fedtrail.ipfs import swarm
@@ -59,7 +59,7 @@ class Setup(HomeClient):
     ) -> Running:
         """Start the home's Kubo node and, unless it joins a deployment, its own chain."""
         home = self.home
-        with _alone(home):
+        with _setup_lock(home):
             if rpc and not (join or home.joined):
                 raise InputError(
                     "--rpc goes with --join. To deploy to a node, use `fedtrail deploy`."
@@ -70,11 +70,11 @@ class Setup(HomeClient):
             if home.joined:
                 swarm_key = home.deployment().swarm_key
             else:
-                swarm_key = durable.known_swarm_key(home.services) or swarm.new_swarm_key()
+                swarm_key = persistent.known_swarm_key(home.services) or swarm.new_swarm_key()
             programs.kubo()  # Here, where Ctrl-C can cut its download short.
             with ThreadPoolExecutor(1) as beside:
                 kubo = beside.submit(
-                    durable.start_kubo,
+                    persistent.start_kubo,
                     home.services,
                     swarm_key,
                     swarm_listen,
@@ -90,7 +90,7 @@ class Setup(HomeClient):
 
     def down(self) -> bool:
         """Stop this home's chain and Kubo, whose data stays. False if nothing was running."""
-        return durable.stop(self.home.services)
+        return persistent.stop(self.home.services)
 
     def doctor(self, names: Sequence[str] = ()) -> list[Check]:
         """Check the programs, services, chain, clock, key and membership, or only `names`."""
@@ -110,7 +110,7 @@ class Setup(HomeClient):
         Returns the file that members join with, which names `members_rpc` as their node.
         """
         _require_replaceable(home := self.home, out)
-        with _alone(home):
+        with _setup_lock(home):
             if home.joined and (joined := home.deployment().rpc).rstrip("/") != url.rstrip("/"):
                 raise InputError(
                     f"{home.folder} already belongs to a deployment at {host_of(joined)}. "
@@ -125,8 +125,8 @@ class Setup(HomeClient):
     ) -> NoReturn:
         """Replace this process with the `chain` or with Kubo, as a container needs."""
         if service == "chain":
-            durable.serve_chain(self.home.services, host, port)
-        durable.serve_kubo(
+            persistent.serve_chain(self.home.services, host, port)
+        persistent.serve_kubo(
             self.home.services,
             host,
             port,
@@ -148,20 +148,20 @@ def _announce(home: Home) -> None:
 def resume(home: Home) -> None:
     """Start again the services that `up` once started here, as after a reboot."""
     folder = home.services
-    chain_is_down = durable.known_chain(folder) and not persist(
-        lambda: durable.running_chain(folder)
+    chain_is_down = persistent.known_chain(folder) and not persist(
+        lambda: persistent.running_chain(folder)
     )
-    own_kubo = durable.known_kubo(folder) == home.node()
-    if chain_is_down or (own_kubo and not persist(lambda: durable.running_kubo(folder))):
+    own_kubo = persistent.known_kubo(folder) == home.node()
+    if chain_is_down or (own_kubo and not persist(lambda: persistent.running_kubo(folder))):
         log.info("Starting this home's services; `fedtrail down` stops them.")
         Setup(home).up()
 
 
 def _own_chain(home: Home, port: int | None, swarm_key: str | None) -> ChainNode | None:
-    before = durable.known_chain(home.services)
+    before = persistent.known_chain(home.services)
     if home.joined and not before:
         return None
-    chain = durable.start_chain(home.services, port)
+    chain = persistent.start_chain(home.services, port)
     if before and home.joined and home.deployment().rpc == before.url != chain.url:
         structs.replace(home.deployment(), rpc=chain.url).save(home.deployment_file)
     _deploy(home, chain.url, swarm_key)
@@ -213,7 +213,7 @@ def join_deployment(home: Home, path: Path, rpc: str | None = None) -> None:
     with closing(Chain(deployment)) as chain:
         try:
             chain.sync()  # Keep nothing that does not work.
-        except Rewritten:
+        except ChainRewritten:
             raise InputError(
                 f"The chain at {host_of(deployment.rpc)} does not hold the deployment in {path}. "
                 "Name a node of the operator's chain with `fedtrail up --join FILE --rpc URL`."
@@ -246,13 +246,13 @@ def _deploy(
         structs.replace(home.deployment(), confirmations=confirmations).save(home.deployment_file)
     with home.chain() as chain:
         if not chain.ledger.entries:
-            from fedtrail.chain.deploy import found
+            from fedtrail.chain.deploy import admit_first_operator
 
-            found(chain, home.keys()[0], name, Role(sum(Role)))
+            admit_first_operator(chain, home.keys()[0], name, Role(sum(Role)))
 
 
 @contextmanager
-def _alone(home: Home) -> Iterator[None]:
+def _setup_lock(home: Home) -> Iterator[None]:
     home.create()
     with locked(home.folder / "setup.lock", f"setting up {home.folder}", _LOCK_SECONDS):
         yield

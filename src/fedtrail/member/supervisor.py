@@ -15,14 +15,14 @@ from fedtrail.roles.positions import roles_of
 from fedtrail.support.executors import follow_parent
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
-_LAST_WORDS_SECONDS = 1.0  # For a process to log the step that ended its task.
+_EXIT_GRACE_SECONDS = 1.0  # For a process to log the step that ended its task.
 
 log = logging.getLogger(__name__)
 
 
 def supervise(actor: Actor, role: Role, serve: Callable[[int], None]) -> None:
     """Keep `serve(task)` running for every task that the member has joined in this role."""
-    workers, invited = dict[int, _Worker](), set[int]()
+    workers, invited = dict[int, _TaskProcess](), set[int]()
     try:
         while True:
             persist(actor.chain.refresh)
@@ -31,10 +31,10 @@ def supervise(actor: Actor, role: Role, serve: Callable[[int], None]) -> None:
             for task in actor.ledger.tasks.values():
                 if task.ended:
                     if worker := workers.pop(task.id, None):
-                        worker.stop(_LAST_WORDS_SECONDS)
+                        worker.stop(_EXIT_GRACE_SECONDS)
                         log.info("task %d: ended, %s", task.id, task.phase.label)
                 elif role in roles_of(task, me, joined=True):
-                    workers.setdefault(task.id, _Worker(task.id, serve)).tend()
+                    workers.setdefault(task.id, _TaskProcess(task.id, serve)).keep_running()
                 elif role in roles_of(task, me) and task.id not in invited:
                     invited.add(task.id)
                     log.info("task %d: to serve it, run `fedtrail task join %d`", task.id, task.id)
@@ -47,7 +47,7 @@ def supervise(actor: Actor, role: Role, serve: Callable[[int], None]) -> None:
 
 
 @dataclass
-class _Worker:
+class _TaskProcess:
     """One task's process. A new one reads the member's code and data afresh."""
 
     task: int
@@ -56,7 +56,7 @@ class _Worker:
     pause: float = _FIRST_PAUSE
     starts_at: float = 0.0
 
-    def tend(self) -> None:
+    def keep_running(self) -> None:
         if self.process is None and time.monotonic() >= self.starts_at:
             spawn = multiprocessing.get_context("spawn")
             process = spawn.Process(target=_work, args=(self.serve, self.task))

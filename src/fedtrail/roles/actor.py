@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedtrail.chain.client import Chain
 from fedtrail.errors import FedtrailError
-from fedtrail.ipfs.kubo import PATIENCE, Kubo
+from fedtrail.ipfs.kubo import IDLE_TIMEOUT, Kubo
 from fedtrail.protocol import envelopes, tensors
 from fedtrail.protocol.bodies import Keyring
 from fedtrail.protocol.eip712 import address_text, word
@@ -51,7 +51,7 @@ class Actor:
     ) -> None:
         self.chain, self._kubo, self.keys = chain, kubo, keys
         self.reader = Reader(chain.ledger, keys, self._fetch)
-        self.patience, self._quiet = PATIENCE, quiet
+        self.idle_timeout, self._quiet = IDLE_TIMEOUT, quiet
         self.fetch_until = math.inf  # The `time.monotonic` at which transfers are cut off.
         self._base: tuple[bytes, Tensors] | None = None
 
@@ -185,4 +185,4 @@ class Actor:
         self._base = record.digest, model
 
     def _fetch(self, record: Record) -> Iterator[Chunk]:
-        return self.kubo.stream(record.cid, record.size, self.patience, self.fetch_until)
+        return self.kubo.stream(record.cid, record.size, self.idle_timeout, self.fetch_until)

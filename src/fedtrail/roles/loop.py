@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from fedtrail.chain.feed import Rewritten
+from fedtrail.chain.log_reader import ChainRewritten
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.tasks import Task
@@ -69,7 +69,7 @@ def run(role: Reconciler, task: Task) -> None:
             if not advance(role, task):
                 actor.chain.wait(0.5)
             pause = _FIRST_PAUSE
-        except (InputError, Rewritten, Rotated):
+        except (InputError, ChainRewritten, Rotated):
             raise
         except FedtrailError as error:
             # A violation here is a lost race: the next look at the chain shows what is owed now.

@@ -12,7 +12,7 @@ from fedtrail.errors import Unavailable
 from fedtrail.fl.decisions import decide
 from fedtrail.fl.review import public_reason
 from fedtrail.fl.rounds.inputs import Decision
-from fedtrail.ipfs.kubo import PATIENCE
+from fedtrail.ipfs.kubo import IDLE_TIMEOUT
 from fedtrail.ipfs.pinning import prefetching
 from fedtrail.protocol.envelopes import keyring_size
 from fedtrail.protocol.kinds import Kind, Purpose
@@ -27,7 +27,7 @@ from fedtrail.roles.actor import Actor
 from fedtrail.roles.positions import positions_of
 
 FETCH_THREADS = 8
-_LEAST_PATIENCE = 1.0
+_LEAST_IDLE_TIMEOUT = 1.0
 
 
 @dataclass
@@ -82,7 +82,7 @@ class GlobalServer:
         channel = task.shared_secret(task.round_type)
         if channel and channel is not self._relayed and channel.size <= largest:
             with suppress(Unavailable):
-                self.actor.kubo.keep(channel.cid, channel.size, _LEAST_PATIENCE)
+                self.actor.kubo.keep(channel.cid, channel.size, _LEAST_IDLE_TIMEOUT)
                 self._relayed = channel
 
 
@@ -103,7 +103,7 @@ def _fuse(
             open_input = partial(_open, actor, give_up=give_up)
             decision = rule(task, round_, area, base, open_input, FETCH_THREADS)
     finally:
-        actor.patience, actor.fetch_until = PATIENCE, math.inf
+        actor.idle_timeout, actor.fetch_until = IDLE_TIMEOUT, math.inf
     actor.chain.refresh()  # A reader may have been revoked meanwhile.
     channel = task.fresh_channel(CHANNELS[kind])
     if task.round is not round_ or not channel:
@@ -128,7 +128,7 @@ def _fuse(
 
 def _open(actor: Actor, record: Record, give_up: float) -> Tensors:
     while True:
-        actor.patience = min(PATIENCE, max(_LEAST_PATIENCE, give_up - time.monotonic()))
+        actor.idle_timeout = min(IDLE_TIMEOUT, max(_LEAST_IDLE_TIMEOUT, give_up - time.monotonic()))
         try:
             return actor.reader.tensors(record)
         except Unavailable:

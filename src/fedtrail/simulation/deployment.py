@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from fedtrail.chain.client import Chain
-from fedtrail.chain.deploy import deploy_contracts, found
+from fedtrail.chain.deploy import admit_first_operator, deploy_contracts
 from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.ipfs.kubo import Kubo
@@ -37,7 +37,7 @@ def consortium_on(url: str, node: KuboNode) -> Iterator[LocalConsortium]:
     key = Key.generate()
     deployment = deploy_contracts(url, key)
     with closing(Chain(deployment)) as chain, closing(Kubo(node.url, node.token)) as kubo:
-        found(chain, key, "operator", Role(0))
+        admit_first_operator(chain, key, "operator", Role(0))
         yield LocalConsortium(chain, kubo, node, Actor(chain, kubo, [key], quiet=True))
 
 

@@ -25,7 +25,7 @@ def run_in_this_process(simulation: Simulation, executor: Executor | None = None
     with _threads(min(_MOST_THREADS, 1 + _HELD_BYTES // (4 * size))) as threads:
         while not task.ended:
             spread = threads.map if executor and task.round_type.trains else map
-            with chain.together():
+            with chain.batch():
                 acted = list(spread(lambda role: advance(role, task), roles))
             acted += [advance(role, task) for role in simulation.others]
             progress.report()

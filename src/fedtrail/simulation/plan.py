@@ -89,7 +89,7 @@ def start_simulation(consortium: LocalConsortium, plan: Plan) -> Simulation:
     issuer, auditor = admit("issuer", Role.ISSUER), admit("auditor", Role.AUDITOR)
     global_server = GlobalServer(admit("global-server", Role.GLOBAL_SERVER))
     servers, participants = list[AreaServer](), list[Participant]()
-    with consortium.chain.together():
+    with consortium.chain.batch():
         for name, trainers in plan.areas.items():
             servers.append(AreaServer(admit(f"{name}/server", Role.AREA_SERVER)))
             for number, trainer in enumerate(trainers, 1):
@@ -98,7 +98,7 @@ def start_simulation(consortium: LocalConsortium, plan: Plan) -> Simulation:
     task = open_task(issuer, plan.terms(auditor.member.id), plan.first_model)
     for actor in (global_server.actor, *(server.actor for server in servers)):
         join_task(actor, task)
-    with consortium.chain.together():
+    with consortium.chain.batch():
         for role in participants:
             join_task(role.actor, task, small_groups=True)  # All the data is the caller's own.
     scorer = Issuer(issuer, plan.scoring)

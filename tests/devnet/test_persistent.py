@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from fedtrail.devnet import daemon, durable, ports
+from fedtrail.devnet import daemon, persistent, ports
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.ipfs import swarm
 from tests.devnet.calls import (
@@ -30,13 +30,13 @@ from tests.devnet.calls import (
 @pytest.fixture
 def folder(tmp_path):
     yield tmp_path / "first"
-    durable.stop(tmp_path / "first")
+    persistent.stop(tmp_path / "first")
 
 
 @pytest.fixture
 def other(tmp_path):
     yield tmp_path / "other one"
-    durable.stop(tmp_path / "other one")
+    persistent.stop(tmp_path / "other one")
 
 
 def edit_state(path, **changes):
@@ -44,15 +44,15 @@ def edit_state(path, **changes):
 
 
 def test_a_killed_chain_keeps_its_port_its_logs_and_the_time(folder):
-    first = durable.start_chain(folder)
+    first = persistent.start_chain(folder)
     logger = transact(first, data=LOGGER)["contractAddress"]
     sent = [transact(first, to=logger)["transactionHash"] for _ in range(5)]
-    assert durable.start_chain(folder) == durable.running_chain(folder) == first
+    assert persistent.start_chain(folder) == persistent.running_chain(folder) == first
     os.kill(first.pid, signal.SIGKILL)
-    assert durable.running_chain(folder) is None
-    assert durable.known_chain(folder).url == first.url
+    assert persistent.running_chain(folder) is None
+    assert persistent.known_chain(folder).url == first.url
 
-    second = durable.start_chain(folder)
+    second = persistent.start_chain(folder)
     before = time.time()
     sent.append(transact(second, to=logger)["transactionHash"])
     logs = rpc(second, "eth_getLogs", {"fromBlock": "0x0"})
@@ -60,16 +60,16 @@ def test_a_killed_chain_keeps_its_port_its_logs_and_the_time(folder):
     assert second.url == first.url
     assert [log["transactionHash"] for log in logs] == sent
     assert int(before) <= stamp <= time.time()
-    assert durable.stop(folder)
+    assert persistent.stop(folder)
     assert gone(second.pid)
-    assert not durable.stop(folder)
+    assert not persistent.stop(folder)
 
 
 def test_a_killed_kubo_keeps_its_address_token_and_content(folder):
-    first = durable.start_kubo(folder)
+    first = persistent.start_kubo(folder)
     cid = add(first, b"model")
     os.kill(first.pid, signal.SIGKILL)
-    second = durable.start_kubo(folder)
+    second = persistent.start_kubo(folder)
     assert (second.url, second.token) == (first.url, first.token)
     assert ipfs(second, "cat", cid).content == b"model"
     assert listening(second.pid) == {("127.0.0.1", port_of(second))}
@@ -81,7 +81,7 @@ def test_a_killed_kubo_keeps_its_address_token_and_content(folder):
 
 def test_commands_at_once_start_one_service(folder):
     with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(durable.start_kubo, [folder] * 4))) == 1
+        assert len(set(pool.map(persistent.start_kubo, [folder] * 4))) == 1
 
 
 def remembers(folder, peer):
@@ -92,12 +92,12 @@ def remembers(folder, peer):
 
 def test_peers_share_content_after_either_is_killed(folder, other):
     key = swarm.new_swarm_key()
-    nodes = {place: durable.start_kubo(place, key) for place in (folder, other)}
+    nodes = {place: persistent.start_kubo(place, key) for place in (folder, other)}
     assert swarm.connect_peers(nodes[other], swarm.swarm_addresses(nodes[folder])) == []
     eventually(lambda: remembers(folder, nodes[other]) and remembers(other, nodes[folder]))
     for victim in (folder, other):
         os.kill(nodes[victim].pid, signal.SIGKILL)
-        nodes[victim] = durable.start_kubo(victim)
+        nodes[victim] = persistent.start_kubo(victim)
         for source, reader in ((folder, other), (other, folder)):
             content = f"from {source}, after {victim}".encode()
             assert ipfs(nodes[reader], "cat", add(nodes[source], content)).content == content
@@ -105,73 +105,73 @@ def test_peers_share_content_after_either_is_killed(folder, other):
 
 def test_a_new_swarm_key_restarts_the_node_and_keeps_the_old_key(folder):
     old, new = swarm.new_swarm_key(), swarm.new_swarm_key()
-    first = durable.start_kubo(folder, old)
-    assert durable.start_kubo(folder) == first
-    second = durable.start_kubo(folder, new)
+    first = persistent.start_kubo(folder, old)
+    assert persistent.start_kubo(folder) == first
+    second = persistent.start_kubo(folder, new)
     assert gone(first.pid) and second.url == first.url
-    assert durable.known_swarm_key(folder) == new
+    assert persistent.known_swarm_key(folder) == new
     assert {path.read_text() for path in (folder / "kubo" / "repo").glob("*.key")} == {old, new}
 
 
 def test_a_copy_runs_beside_its_original_and_never_stops_it(folder, other):
-    original = durable.start_kubo(folder, swarm.new_swarm_key())
+    original = persistent.start_kubo(folder, swarm.new_swarm_key())
     cid = add(original, b"model")
     shutil.copytree(folder, other)
-    assert durable.running_kubo(other) is None
-    assert not durable.stop(other)
-    copy = durable.start_kubo(other)
+    assert persistent.running_kubo(other) is None
+    assert not persistent.stop(other)
+    copy = persistent.start_kubo(other)
     assert copy.url != original.url
     assert ipfs(copy, "cat", cid).content == b"model"
-    assert durable.stop(other)
-    assert durable.running_kubo(folder) == original
+    assert persistent.stop(other)
+    assert persistent.running_kubo(folder) == original
 
 
 def test_a_folder_moved_while_running_keeps_its_address(folder, other):
-    first = durable.start_kubo(folder)
+    first = persistent.start_kubo(folder)
     cid = add(first, b"model")
     folder.rename(other)
-    second = durable.start_kubo(other)
+    second = persistent.start_kubo(other)
     assert gone(first.pid) and second.url == first.url
     assert ipfs(second, "cat", cid).content == b"model"
 
 
 def test_a_recycled_pid_is_left_alone(folder):
-    durable.start_kubo(folder)
-    durable.stop(folder)
+    persistent.start_kubo(folder)
+    persistent.stop(folder)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=folder / "kubo") as bystander:
         edit_state(folder / "kubo" / "service.json", pid=bystander.pid)
-        assert durable.running_kubo(folder) is None
-        assert not durable.stop(folder)
+        assert persistent.running_kubo(folder) is None
+        assert not persistent.stop(folder)
         assert bystander.poll() is None
 
 
 def test_a_busy_port_is_named_and_another_can_be_chosen(folder):
-    port = port_of(durable.start_kubo(folder))
-    durable.stop(folder)
+    port = port_of(persistent.start_kubo(folder))
+    persistent.stop(folder)
     with socket.create_server(("127.0.0.1", port)):
         with pytest.raises(FedtrailError, match=f"Port {port} on 127.0.0.1, for Kubo's RPC"):
-            durable.start_kubo(folder)
+            persistent.start_kubo(folder)
         free = ports.choose_port("127.0.0.1", None, None, relocated=False)
-        assert port_of(durable.start_kubo(folder, port=free)) == free
+        assert port_of(persistent.start_kubo(folder, port=free)) == free
 
 
 def test_a_hung_service_is_reported_and_can_be_stopped(folder, monkeypatch):
-    node = durable.start_kubo(folder)
+    node = persistent.start_kubo(folder)
     monkeypatch.setattr(daemon, "ANSWER_LIMIT_S", 0)
     monkeypatch.setattr("fedtrail.ipfs.swarm.CALL_LIMIT_S", 0.1)
     os.kill(node.pid, signal.SIGSTOP)
     with pytest.raises(TransientError, match=f"pid {node.pid}"):
-        durable.running_kubo(folder)
-    assert durable.stop(folder) and gone(node.pid)
+        persistent.running_kubo(folder)
+    assert persistent.stop(folder) and gone(node.pid)
 
 
 def test_a_failed_start_quotes_the_cause_and_keeps_the_settings(folder):
-    node = durable.start_kubo(folder)
-    durable.stop(folder)
+    node = persistent.start_kubo(folder)
+    persistent.stop(folder)
     (folder / "kubo" / "repo" / "version").write_text("999")
     with pytest.raises(FedtrailError, match=r"Kubo stopped while starting: .*999"):
-        durable.start_kubo(folder)
-    assert durable.known_kubo(folder) == node
+        persistent.start_kubo(folder)
+    assert persistent.known_kubo(folder) == node
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_an_unreadable_state_file_is_refused(tmp_path, content, message):
     (tmp_path / "chain").mkdir()
     (tmp_path / "chain" / "service.json").write_text(content)
     with pytest.raises(InputError, match=message):
-        durable.known_chain(tmp_path)
+        persistent.known_chain(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -195,23 +195,23 @@ def test_an_unreadable_state_file_is_refused(tmp_path, content, message):
 )
 def test_wrong_settings_start_nothing(folder, settings, message):
     with pytest.raises(InputError, match=message):
-        durable.start_kubo(folder, **settings)
-    assert durable.known_kubo(folder) is None
+        persistent.start_kubo(folder, **settings)
+    assert persistent.known_kubo(folder) is None
 
 
 @pytest.mark.parametrize("service", ["chain", "kubo"])
 def test_a_foreground_service_is_the_process_itself_and_ends_on_sigterm(folder, service):
     port = ports.choose_port("127.0.0.1", None, None, relocated=False)
     script = (
-        "import pathlib, sys; from fedtrail.devnet import durable\n"
-        f"durable.serve_{service}(pathlib.Path(sys.argv[1]), '127.0.0.1', {port})"
+        "import pathlib, sys; from fedtrail.devnet import persistent\n"
+        f"persistent.serve_{service}(pathlib.Path(sys.argv[1]), '127.0.0.1', {port})"
     )
     with subprocess.Popen([sys.executable, "-c", script, folder]) as process:
         try:
-            node = eventually(lambda: getattr(durable, f"running_{service}")(folder))
+            node = eventually(lambda: getattr(persistent, f"running_{service}")(folder))
             assert (node.pid, port_of(node)) == (process.pid, port)
             with pytest.raises(InputError, match="already runs"):
-                getattr(durable, f"serve_{service}")(folder, "127.0.0.1", port)
+                getattr(persistent, f"serve_{service}")(folder, "127.0.0.1", port)
         finally:
             process.terminate()
     assert process.returncode == 0

@@ -29,7 +29,7 @@ class _Notification(msgspec.Struct):
     params: dict[str, Any]
 
 
-class Alarm:
+class LogSubscription:
     """Subscribes to the logs at `websocket`, or else at the node's own address; or polls."""
 
     def __init__(self, deployment: Deployment, websocket: str | None = None) -> None:

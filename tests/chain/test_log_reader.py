@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 from msgspec import structs
 
-from fedtrail.chain import feed
-from fedtrail.chain.follower import Follower
+from fedtrail.chain import log_reader
+from fedtrail.chain.reader import ChainReader
 from fedtrail.protocol.members import Role
 from fedtrail.simulation.deployment import consortium_on
 from tests.chain.hosted import hosted
@@ -15,34 +15,34 @@ from tests.chain.hosted import hosted
 
 @pytest.fixture
 def own(own_anvil, kubo_node, monkeypatch):
-    monkeypatch.setattr(feed, "_PAUSES", (0.001, 0.0))
+    monkeypatch.setattr(log_reader, "_PAUSES", (0.001, 0.0))
     with consortium_on(own_anvil.url, kubo_node) as fresh:
-        with fresh.chain.together():
+        with fresh.chain.batch():
             for number in range(5):
                 fresh.admit(f"m{number}", Role(0))
         yield fresh
 
 
-def watched(follower, widest=1000):
-    """The block ranges that a node with a cap serves to this follower from now on."""
-    served, call = [], follower.rpc.call
+def watched(reader, widest=1000):
+    """The block ranges that a node with a cap serves to this reader from now on."""
+    served, call = [], reader.rpc.call
 
     def capped(method, *params, **options):
         if method == "eth_getLogs":
             first, last = (int(params[0][end], 16) for end in ("fromBlock", "toBlock"))
             if last - first >= widest:
-                raise feed.RpcError(method, "too wide")
+                raise log_reader.RpcError(method, "too wide")
             served.append((first, last))
         return call(method, *params, **options)
 
-    follower.rpc.call = capped
+    reader.rpc.call = capped
     return served
 
 
 def read(own, memory):
-    with closing(Follower(own.chain.deployment, memory)) as follower:
-        served = watched(follower)
-        assert follower.sync().entries == own.chain.sync().entries
+    with closing(ChainReader(own.chain.deployment, memory)) as reader:
+        served = watched(reader)
+        assert reader.sync().entries == own.chain.sync().entries
     return served
 
 
@@ -56,12 +56,12 @@ def test_second_command_asks_only_for_what_is_new(own, tmp_path):
 
 
 def test_record_after_a_quiet_spell_costs_one_page(own):
-    with closing(Follower(own.chain.deployment)) as follower:
-        follower.sync()
+    with closing(ChainReader(own.chain.deployment)) as reader:
+        reader.sync()
         own.chain.rpc.call("anvil_mine", 100)
         own.admit("new", Role(0))
-        served = watched(follower, widest=10)
-        assert follower.sync().entries == own.chain.ledger.entries
+        served = watched(reader, widest=10)
+        assert reader.sync().entries == own.chain.ledger.entries
         assert len(served) == 1
 
 
@@ -70,9 +70,9 @@ def test_records_far_apart_are_all_read_under_a_narrow_cap(own):
         own.chain.rpc.call("anvil_mine", 25)
         own.admit(f"far{number}", Role(0))
     for widest in (1, 7):
-        with closing(Follower(own.chain.deployment)) as follower:
-            watched(follower, widest)
-            assert follower.sync().entries == own.chain.ledger.entries
+        with closing(ChainReader(own.chain.deployment)) as reader:
+            watched(reader, widest)
+            assert reader.sync().entries == own.chain.ledger.entries
 
 
 @pytest.mark.parametrize(
@@ -109,6 +109,6 @@ def test_proxy_that_times_out_on_wide_ranges_is_asked_for_less(own, own_anvil):
     with hosted(own_anvil) as proxy:
         proxy.cap_status = 504
         deployment = structs.replace(own.chain.deployment, rpc=proxy.url)
-        with closing(Follower(deployment)) as follower:
-            assert follower.sync().entries == own.chain.ledger.entries
+        with closing(ChainReader(deployment)) as reader:
+            assert reader.sync().entries == own.chain.ledger.entries
     assert proxy.faults["capped"]

@@ -20,7 +20,7 @@ from web3.types import RPCEndpoint, RPCResponse, TxReceipt
 
 from fedtrail.chain.blocks import read_block
 from fedtrail.chain.gas import Fees
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.errors import TransientError
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 class _Provider(BaseProvider):
-    def __init__(self, rpc: Rpc) -> None:
+    def __init__(self, rpc: ChainRpc) -> None:
         super().__init__()
         self._rpc = rpc
 
@@ -65,13 +65,13 @@ class _Transaction:
         return signed
 
 
-class Pool:
+class Transactions:
     """Signs locally, so a node never sees a key.
 
     Processes that share a key take its nonces in turn, by the file `lock`.
     """
 
-    def __init__(self, rpc: Rpc, lock: Path | None) -> None:
+    def __init__(self, rpc: ChainRpc, lock: Path | None) -> None:
         self._rpc, self._lock = rpc, lock
         self.web3 = Web3(_Provider(rpc), middleware=[], ens=None)
         self._fees, self._fees_at = Fees(0, 0), float("-inf")
@@ -87,17 +87,17 @@ class Pool:
             self._fees, self._fees_at = Fees.suggested(self._rpc), time.monotonic()
         return self._fees
 
-    def turn(self) -> AbstractContextManager[None]:
+    def nonce_lock(self) -> AbstractContextManager[None]:
         work = "sending a transaction"
         return locked(self._lock, work, _MINED_SECONDS) if self._lock else nullcontext()
 
-    def mined(self, key: Key, fields: Fields) -> TxReceipt:
+    def send(self, key: Key, fields: Fields) -> TxReceipt:
         """Send a transaction and wait for it. It replaces the key's last one, if that is stuck."""
         stuck = self._passed_over(key)
         for tries_left in reversed(range(_NONCE_TRIES)):
             fees = self.fees().above(stuck) if stuck else self.fees()
             try:
-                with self.turn():
+                with self.nonce_lock():
                     nonce = self._count(key, "latest" if stuck else "pending")
                     transaction = _Transaction(key, fields, self.chain_id, nonce, fees)
                     self._broadcast(transaction)
@@ -113,7 +113,7 @@ class Pool:
         account = address_text(key.public.address)
         raise TransientError(f"Other transactions from {account} keep taking its nonce.")
 
-    def batched(
+    def send_batch(
         self, transactions: Sequence[tuple[Key, Fields]]
     ) -> dict[int, Callable[[], TxReceipt | None]]:
         """Send transactions in batches, so that they share blocks.

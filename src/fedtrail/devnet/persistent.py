@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from fedtrail.devnet import chain, daemon, kubo, ports, programs
 from fedtrail.devnet.chain import ChainNode
-from fedtrail.devnet.daemon import Settings, State
+from fedtrail.devnet.daemon import DaemonSettings, DaemonState
 from fedtrail.devnet.processes import LOOPBACK, Launch
 from fedtrail.errors import InputError
 from fedtrail.ipfs import swarm
@@ -74,7 +74,7 @@ def serve_chain(folder: Path, host: str, port: int) -> NoReturn:
     with daemon.lock(home):
         _require_stopped(home)
         settings = _rpc_settings(home, host, port)
-        daemon.become(home, settings, _prepare_chain(home, settings))
+        daemon.run_in_foreground(home, settings, _prepare_chain(home, settings))
 
 
 def serve_kubo(
@@ -102,7 +102,7 @@ def serve_kubo(
         settings = _swarm_settings(home, settings, key, swarm_listen, swarm_port)
         if token:
             write_file(home / "token", token.encode(), mode=0o600)
-        daemon.become(home, settings, _prepare_kubo(home, settings, key))
+        daemon.run_in_foreground(home, settings, _prepare_kubo(home, settings, key))
 
 
 def stop(folder: Path) -> bool:
@@ -145,11 +145,11 @@ def known_swarm_key(folder: Path) -> str | None:
     return swarm.parse_swarm_key(path.read_text(errors="replace")) if path.exists() else None
 
 
-def _chain_node(state: State) -> ChainNode:
+def _chain_node(state: DaemonState) -> ChainNode:
     return ChainNode(state.settings.url, "ganache", state.pid)
 
 
-def _kubo_node(home: Path, state: State) -> KuboNode:
+def _kubo_node(home: Path, state: DaemonState) -> KuboNode:
     return KuboNode(state.settings.url, (home / "token").read_text().strip(), state.pid)
 
 
@@ -173,18 +173,18 @@ def _ip_address(text: str) -> str:
         ) from None
 
 
-def _rpc_settings(home: Path, host: str, port: int | None) -> Settings:
+def _rpc_settings(home: Path, host: str, port: int | None) -> DaemonSettings:
     host = _ip_address(host)
     state = daemon.read_state(home)
     if state is None:
-        return Settings(str(home), host, ports.choose_port(host, port, None, relocated=False))
+        return DaemonSettings(str(home), host, ports.choose_port(host, port, None, relocated=False))
     port = ports.choose_port(host, port, state.settings.port, relocated=_relocated(home))
     return replace(state.settings, folder=str(home), host=host, port=port)
 
 
 def _swarm_settings(
-    home: Path, settings: Settings, key: str | None, host: str | None, port: int | None
-) -> Settings:
+    home: Path, settings: DaemonSettings, key: str | None, host: str | None, port: int | None
+) -> DaemonSettings:
     key_hash = hashlib.sha256(key.encode()).hexdigest() if key else None
     host = _ip_address(host or settings.swarm_host)
     if key:
@@ -202,7 +202,7 @@ def _relocated(home: Path) -> bool:
     )
 
 
-def _vacate(home: Path, settings: Settings, name: str) -> None:
+def _free_ports(home: Path, settings: DaemonSettings, name: str) -> None:
     """Stop the service and make sure of its ports; a busy new port leaves it running."""
     wanted = [(settings.host, settings.port, f"{name}'s RPC")]
     if settings.swarm_port:
@@ -218,13 +218,13 @@ def _vacate(home: Path, settings: Settings, name: str) -> None:
         ports.require_free(host, port, purpose)
 
 
-def _prepare_chain(home: Path, settings: Settings) -> Launch:
-    _vacate(home, settings, "the chain")
+def _prepare_chain(home: Path, settings: DaemonSettings) -> Launch:
+    _free_ports(home, settings, "the chain")
     return chain.ganache_launch(settings.host, settings.port, sync=True)
 
 
-def _prepare_kubo(home: Path, settings: Settings, key: str | None) -> Launch:
-    _vacate(home, settings, "Kubo")
+def _prepare_kubo(home: Path, settings: DaemonSettings, key: str | None) -> Launch:
+    _free_ports(home, settings, "Kubo")
     repo = home / "repo"
     if not repo.exists():
         with atomic_folder(repo) as draft:

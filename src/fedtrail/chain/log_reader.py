@@ -8,7 +8,7 @@ from pathlib import Path
 from fedtrail.chain.blocks import confirmed_number
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.logs import TOPIC, Log, cache_logs, cached_logs, parse_logs
-from fedtrail.chain.rpc import Rpc, RpcError
+from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import keccak
 from fedtrail.protocol.records import RawRecord
@@ -20,7 +20,7 @@ _WIDEST = 1 << 20  # blocks in one request
 _PAUSES = (0.01, 0.05, 0.25, 1.0, 2.0, 0.0)
 
 
-class Rewritten(FedtrailError):
+class ChainRewritten(FedtrailError):
     """The chain's history is not the one that was seen before, or does not add up."""
 
     def __init__(self, cause: str) -> None:
@@ -30,7 +30,7 @@ class Rewritten(FedtrailError):
         )
 
 
-class Behind(Rewritten, TransientError):
+class NodeBehind(ChainRewritten, TransientError):
     """The node shows less than was seen before. Only time tells a lag from a rollback."""
 
     def __init__(self, url: str) -> None:
@@ -41,14 +41,14 @@ class Behind(Rewritten, TransientError):
         )
 
 
-class Feed:
+class LogReader:
     """Gives a deployment's entries in order.
 
     A `cache` spares the node the old blocks. What it holds counts only once the contract's own
     head has been reached through it.
     """
 
-    def __init__(self, rpc: Rpc, deployment: Deployment, cache: Path | None = None) -> None:
+    def __init__(self, rpc: ChainRpc, deployment: Deployment, cache: Path | None = None) -> None:
         self._rpc, self._deployment, self._cache = rpc, deployment, cache
         self._head, self._block = deployment.domain.id, deployment.block  # Of the last one given.
         self._given: set[bytes] = set()  # Heads.
@@ -70,7 +70,7 @@ class Feed:
             try:
                 logs, newest = ([], 0) if claimed == self._head else self._read_through(claimed)
                 break
-            except Rewritten:
+            except ChainRewritten:
                 if not pause:
                     raise
                 time.sleep(pause)
@@ -110,7 +110,9 @@ class Feed:
     def _read_through(self, claimed: bytes) -> tuple[list[Log], int]:
         """The new logs up to the `claimed` head, and the last confirmed block."""
         if not claimed:
-            raise Rewritten(f"{host_of(self._rpc.url)} has no contract at the registry's address")
+            raise ChainRewritten(
+                f"{host_of(self._rpc.url)} has no contract at the registry's address"
+            )
         latest = self._rpc.number("eth_blockNumber")
         # Before the logs are read: one read earlier could be of a block that lost its place.
         newest = confirmed_number(self._rpc, latest, self._deployment.confirmations)
@@ -119,16 +121,16 @@ class Feed:
             if log.head in passed or self.has_given(log):
                 continue  # The last block is read again, as it may have held more.
             if not log.follows(head):
-                raise Rewritten("its records do not follow from the head last seen")
+                raise ChainRewritten("its records do not follow from the head last seen")
             passed.add(head := log.head)
             logs.append(log)
             if head == claimed:
                 return logs, newest
-        raise Behind(self._rpc.url)
+        raise NodeBehind(self._rpc.url)
 
     def _logs(self, latest: int) -> Iterator[Log]:
         if any(log.block > latest for log in self._cached):
-            raise Behind(self._rpc.url)
+            raise NodeBehind(self._rpc.url)
         yield from self._cached
         start, head = self._cached[-1][:2] if self._cached else (self._block, self._head)
         # After a quiet spell, all that is new is in the last blocks, and those between are many.
