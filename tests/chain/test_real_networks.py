@@ -14,6 +14,7 @@ from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.gas import MAX_GAS, Fees
 from fedtrail.chain.rpc import ChainRpc
+from fedtrail.chain.v1.gas import DEPLOYMENT_GAS
 from fedtrail.devnet import chain as chain_service
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.member.doctor import examine
@@ -152,11 +153,11 @@ def test_besus_tutorial_network_is_refused_with_both_causes(relay):
 
 
 def test_deployment_fits_the_smallest_block_that_is_not_refused(relay):
-    relay.ask("evm_setBlockGasLimit", hex(deploy.DEPLOYMENT_GAS))
+    relay.ask("evm_setBlockGasLimit", hex(DEPLOYMENT_GAS))
     relay.ask("evm_mine")
     deploy.deploy_contracts(relay.node.url, Key.generate())
     used = int(relay.ask("eth_getBlockByNumber", "latest", False)["result"]["gasUsed"], 16)
-    assert used > 0.97 * deploy.DEPLOYMENT_GAS
+    assert used > 0.97 * DEPLOYMENT_GAS
 
 
 def test_the_genesis_file_takes_the_contracts_from_an_empty_account(tmp_path, monkeypatch):

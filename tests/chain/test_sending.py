@@ -1,14 +1,18 @@
 """Sending on chains whose prices, limits and errors are not a development chain's."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
+from web3 import Web3
 
-from fedtrail.chain import contracts, deploy, transactions
+from fedtrail.chain import deploy, transactions
 from fedtrail.chain.client import Chain
 from fedtrail.chain.gas import Fees
 from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.chain.sender import Sender
+from fedtrail.chain.v1 import contracts
+from fedtrail.chain.versions import CONTRACTS
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import address_text, keccak, word
 from fedtrail.protocol.keys import Key
@@ -70,7 +74,7 @@ def test_stuck_transaction_is_replaced_with_a_tenth_more_of_both_prices(own, mon
 
 @pytest.mark.parametrize("wasted", [1, 0], ids=["runs out", "is refused"])
 def test_chain_that_charges_more_gas_than_foreseen_is_learned_once(own, monkeypatch, wasted):
-    monkeypatch.setattr("fedtrail.chain.client.gas_limit", lambda ledger, statement: 35_000)
+    own.chain.contracts = replace(own.chain.contracts, gas_limit=lambda ledger, statement: 35_000)
     mined = own.chain.sender.transactions.send
 
     def as_a_rollup(key, fields):
@@ -99,7 +103,7 @@ def test_margin_never_takes_a_transaction_over_the_blocks_gas_limit(own_anvil):
 def test_chain_that_mines_only_on_demand_is_not_asked_for_confirmations(own_anvil, monkeypatch):
     key = Key.generate()
     with closing(ChainRpc(own_anvil.url)) as rpc:
-        Sender(rpc).fund(key.public.address)
+        Sender(rpc, CONTRACTS[1]).fund(key.public.address)
     monkeypatch.setattr(Sender, "development_chain", None)
     monkeypatch.setattr(deploy, "_NEXT_BLOCK_SECONDS", 0.01)
     with closing(Chain(deploy.deploy_contracts(own_anvil.url, key))) as chain:
@@ -181,3 +185,12 @@ def test_batch_that_anvil_holds_back_for_a_nonce_already_used_is_freed(own, monk
         actors = [own.admit(name, Role(0)) for name in "abc"]
     assert [actor.member.id for actor in actors] == [2, 3, 4]
     assert rpc.number("eth_getTransactionCount", account, "latest") == 5
+
+
+@pytest.mark.parametrize("size", [0, 1, 31, 32, 33, 300])
+def test_calls_are_encoded_as_web3_encodes_them(size):
+    registry = Web3().eth.contract(**contracts.compiled()["KeyRegistry"])
+    signed, nonce = b"\xab" * size, keccak(b"%d" % size)
+    call, code = contracts.calldata(Kind.ADMIT, signed), contracts.creation_code(nonce)
+    assert "0x" + call.hex() == registry.encode_abi("admit", [signed])
+    assert "0x" + code.hex() == registry.constructor(nonce).data_in_transaction

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from fedtrail.chain import contracts
+from fedtrail.chain.v1 import contracts
 from fedtrail.devnet.compiler import compile_contracts
 from fedtrail.errors import InputError
 from fedtrail.protocol.kinds import Kind
@@ -22,7 +22,7 @@ def test_update_gas_matches_its_snapshot_whatever_the_members_and_rounds(anvil):
         task = world.start(areas=(Area(NORTH, (ANN, *others)),), rounds=rounds)
         while not task.ended:
             if world.send(world.owed()).kind is Kind.UPDATE:
-                assert abs(world.receipt["gasUsed"] - UPDATE_GAS) <= ZERO_BYTE_SLACK
+                assert abs(world.receipt.gas_used - UPDATE_GAS) <= ZERO_BYTE_SLACK
 
 
 def test_shipped_contracts_are_the_compiled_sources():

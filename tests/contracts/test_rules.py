@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 from eth_account import Account
 from eth_account.messages import encode_typed_data
+from web3 import Web3
 
-from fedtrail.chain import contracts
 from fedtrail.chain.rpc import RpcError
+from fedtrail.chain.v1 import contracts
 from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.protocol.eip712 import address_text, keccak
 from fedtrail.protocol.keys import Key
@@ -40,9 +41,7 @@ def refusing(world):
 
 
 def on_chain_phase(world, task):
-    contract = world.chain.sender.pool.web3.eth.contract(
-        abi=contracts.compiled()["GlobalFusion"]["abi"]
-    )
+    contract = Web3().eth.contract(abi=contracts.compiled()["GlobalFusion"]["abi"])
     registry = world.chain.deployment.registry
     getter = {"to": registry, "data": "0x" + keccak(b"globalFusion()")[:4].hex()}
     address = "0x" + world.chain.rpc.call("eth_call", getter, "latest")[-40:]
@@ -99,9 +98,7 @@ def test_statement_sent_to_another_kinds_function_is_refused(world, refusing):
 
 
 def test_only_the_deployments_contracts_can_append(world, refusing):
-    registry = world.chain.sender.pool.web3.eth.contract(
-        abi=contracts.compiled()["KeyRegistry"]["abi"]
-    )
+    registry = Web3().eth.contract(abi=contracts.compiled()["KeyRegistry"]["abi"])
     data = registry.encode_abi("append", [world.sign(refusing), CODES[Kind.UPDATE]])
     with pytest.raises(RpcError) as caught:
         world.chain.rpc.call(

@@ -26,7 +26,7 @@ def test_only_real_nesting_counts_towards_the_limit(text, depth):
 @pytest.mark.parametrize(
     "read", [Deployment.load, key_address, lambda path: read_request(path, None)]
 )
-def test_deeply_nested_file_is_refused_although_web3_lifts_the_recursion_limit(tmp_path, read):
+def test_deeply_nested_file_is_refused_although_py_ecc_lifts_the_recursion_limit(tmp_path, read):
     (tmp_path / "file").write_text('{"a":' + "[" * 900_000)
     with pytest.raises(InputError, match="file"):
         read(tmp_path / "file")

@@ -10,19 +10,17 @@ from typing import TYPE_CHECKING
 
 from fedtrail.chain.blocks import BlockIntervals, confirmed_number
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.gas import gas_limit
 from fedtrail.chain.health import FaultLog, HealthMonitor
-from fedtrail.chain.logs import Log
 from fedtrail.chain.reader import ChainReader
+from fedtrail.chain.versions import CONTRACTS
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Record, Statement
 from fedtrail.protocol.terms import Deadlines
 
 if TYPE_CHECKING:
-    from web3.types import TxReceipt
-
     from fedtrail.chain.sender import Sender
+    from fedtrail.chain.transactions import Receipt
 
 _CONFIRMED_SECONDS = 3600.0
 
@@ -31,12 +29,10 @@ class Chain(ChainReader):
     """A reader that also sends statements, and waits until its own ledger holds them."""
 
     def __init__(
-        self,
-        deployment: Deployment,
-        head_file: Path | None = None,
-        websocket: str | None = None,
+        self, deployment: Deployment, head_file: Path | None = None, websocket: str | None = None
     ) -> None:
         super().__init__(deployment, head_file, websocket)
+        self.contracts = CONTRACTS[deployment.domain.version]
         self.monitor = HealthMonitor(self)
         self.fault_log = FaultLog(self.monitor)
         self._held: list[tuple[Key, Statement]] | None = None
@@ -45,7 +41,8 @@ class Chain(ChainReader):
     def sender(self) -> "Sender":
         from fedtrail.chain.sender import Sender
 
-        return Sender(self.rpc, self._head_file.with_suffix(".lock") if self._head_file else None)
+        lock = self._head_file.with_suffix(".lock") if self._head_file else None
+        return Sender(self.rpc, self.contracts, lock)
 
     def send(self, key: Key, statement: Statement) -> Record:
         """Sign a statement, and return its record once the ledger holds it."""
@@ -56,7 +53,7 @@ class Chain(ChainReader):
                 f"{len(signed):,}. Shorten its text or settings."
             )
         try:
-            gas = gas_limit(self.ledger, statement)
+            gas = self.contracts.gas_limit(self.ledger, statement)
             receipt = self.sender.submit(self.deployment.registry, key, statement.kind, signed, gas)
         except FedtrailError:
             # Its receipt may have been lost, or another process of this member sent the same.
@@ -88,7 +85,7 @@ class Chain(ChainReader):
         for position, (_, _, signed) in enumerate(batch):
             if signed not in recorded:
                 receipt = waits[position]() if position in waits else None
-                if receipt and receipt["status"]:
+                if receipt and receipt.succeeded:
                     self.sync()  # One read brings all that was mined with it.
                     self._confirmed(signed, start, receipt)
                 else:
@@ -108,10 +105,9 @@ class Chain(ChainReader):
                     f"give each {3 * wait:.0f} s, and the time for its work besides."
                 )
 
-    def _confirmed(self, signed: bytes, start: int, receipt: "TxReceipt") -> Record:
+    def _confirmed(self, signed: bytes, start: int, receipt: "Receipt") -> Record:
         give_up, pause = time.monotonic() + _CONFIRMED_SECONDS, 0.001
-        place = receipt["blockNumber"], bytes(receipt["transactionHash"])
-        self.refresh([Log.of(place[0], bytes(log["data"]), place[1]) for log in receipt["logs"]])
+        self.refresh(receipt.logs)
         while time.monotonic() < give_up:
             if record := self._find(signed, start):
                 return record

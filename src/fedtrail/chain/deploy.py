@@ -5,12 +5,12 @@ import secrets
 import time
 from contextlib import closing
 
-from fedtrail.chain import contracts
 from fedtrail.chain.blocks import BlockHeader, BlockIntervals, finalized_number, read_block
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.chain.sender import Sender
+from fedtrail.chain.versions import CONTRACTS, NEWEST
 from fedtrail.errors import FedtrailError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
@@ -18,7 +18,6 @@ from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import Statement
 from fedtrail.protocol.v1.details import admission
 
-DEPLOYMENT_GAS = 6_400_000  # The constructor makes all four contracts, so it cannot be split.
 _CONFIRMATIONS = 2
 _FINALITY_TRIES = 5
 _NEXT_BLOCK_SECONDS = 60.0  # Five of Ethereum's slots.
@@ -30,36 +29,35 @@ log = logging.getLogger(__name__)
 def deploy_contracts(url: str, key: Key, confirmations: int | None = None) -> Deployment:
     """Deploy all four contracts in one transaction. `admit_first_operator` must follow."""
     with closing(ChainRpc(url)) as rpc:
-        sender, nonce = Sender(rpc), secrets.token_bytes(32)
-        _require_fit(read_block(rpc))
+        contracts, nonce = CONTRACTS[NEWEST], secrets.token_bytes(32)
+        sender = Sender(rpc, contracts)
+        _require_fit(read_block(rpc), contracts.deployment_gas)
         if confirmations is None:  # First, so that an interruption loses no deployment.
             confirmations = 0 if sender.development_chain else _confirmations(rpc)
         sender.fund(key.public.address)
-        registry = sender.transactions.web3.eth.contract(**contracts.compiled()["KeyRegistry"])
-        code = bytes.fromhex(registry.constructor(nonce).data_in_transaction[2:])
         try:
-            receipt = sender.transact(key, None, code)
+            receipt = sender.transact(key, None, contracts.creation_code(nonce))
         except RpcError as error:
             raise FedtrailError(
                 f"{error}. The contracts need a chain that has the Shanghai rules, takes "
                 "transactions from this account, and has blocks of at least 7 million gas."
             ) from None
         return Deployment(
-            format=1,
+            format=NEWEST,
             rpc=url,
             chain_id=sender.transactions.chain_id,
-            registry=str(receipt["contractAddress"]),
+            registry=str(receipt.created),
             nonce=nonce.hex(),
-            block=receipt["blockNumber"],
+            block=receipt.block,
             confirmations=confirmations,
         )
 
 
-def _require_fit(block: BlockHeader) -> None:
+def _require_fit(block: BlockHeader, gas: int) -> None:
     lacks = []
     if block.base_fee is None:
         lacks.append("its rules are older than London")
-    if block.gas_limit < DEPLOYMENT_GAS:
+    if block.gas_limit < gas:
         lacks.append(f"its blocks hold {block.gas_limit:,} gas")
     if lacks:
         raise FedtrailError(

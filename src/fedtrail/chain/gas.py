@@ -1,34 +1,13 @@
-"""How much gas a transaction is given, and what it offers to pay for it."""
+"""The limits on a transaction's gas, and what it offers to pay for it."""
 
 from typing import NamedTuple
 
 from fedtrail.chain.blocks import read_block
 from fedtrail.chain.rpc import ChainRpc, RpcError
-from fedtrail.protocol.kinds import Kind
-from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.records import Statement
 
 MAX_GAS = 1 << 24  # EIP-7825's cap on one transaction.
 SMALL_GAS = 300_000  # Ample for an admission, a consent or an update.
 _LEAST_TIP = 1000  # Besu's validators skip a transaction that pays less, in wei, by default.
-# An idle chain's clock stands still, so a trial against its last block would refuse these.
-_TIMED = (Kind.AREA_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.TIMEOUT)
-_CONSTANT = (Kind.UPDATE, Kind.GROUP_MEANS, Kind.SIGN_OFF)
-
-
-def gas_limit(ledger: Ledger, statement: Statement) -> int | None:
-    """A generous limit for the statements of a round, which are sent without a trial."""
-    task = ledger.tasks.get(statement.task)
-    if task is None or statement.kind not in (*_TIMED, *_CONSTANT):
-        return None
-    gas = 200_000 + 70 * len(statement.details)
-    if statement.kind in _TIMED:
-        areas = task.terms.areas
-        listed = task.round.inputs if task.rounds else [{} for _ in areas]
-        sizes = (len(area.participants) for area in areas)
-        unfilled = sum(n for n, inputs in zip(sizes, listed, strict=True) if len(inputs) < n)
-        gas += 30_000 * len(areas) + 10_000 * unfilled
-    return gas
 
 
 def ether_of(rpc: ChainRpc, address: bytes) -> float:

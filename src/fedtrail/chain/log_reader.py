@@ -7,14 +7,13 @@ from pathlib import Path
 
 from fedtrail.chain.blocks import confirmed_number
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.logs import TOPIC, Log, cache_logs, cached_logs, parse_logs
+from fedtrail.chain.logs import Log, cache_logs, cached_logs, parse_logs
 from fedtrail.chain.rpc import ChainRpc, RpcError
+from fedtrail.chain.versions import CONTRACTS
 from fedtrail.errors import FedtrailError, TransientError
-from fedtrail.protocol.eip712 import keccak
 from fedtrail.protocol.records import RawRecord
 from fedtrail.support.http import host_of
 
-_HEAD = "0x" + keccak(b"head()")[:4].hex()
 _WIDEST = 1 << 20  # blocks in one request
 # A node behind a load balancer can lag, and unconfirmed blocks can change, for a moment.
 _PAUSES = (0.01, 0.05, 0.25, 1.0, 2.0, 0.0)
@@ -50,6 +49,7 @@ class LogReader:
 
     def __init__(self, rpc: ChainRpc, deployment: Deployment, cache: Path | None = None) -> None:
         self._rpc, self._deployment, self._cache = rpc, deployment, cache
+        self._contracts = CONTRACTS[deployment.domain.version]
         self._head, self._block = deployment.domain.id, deployment.block  # Of the last one given.
         self._given: set[bytes] = set()  # Heads.
         self._cached = cached_logs(cache, self._head) if cache else []
@@ -99,9 +99,8 @@ class LogReader:
         return log.entry
 
     def _claimed_head(self) -> bytes:
-        answer = self._rpc.call(
-            "eth_call", {"to": self._deployment.registry, "data": _HEAD}, "latest"
-        )
+        call = {"to": self._deployment.registry, "data": self._contracts.head_call}
+        answer = self._rpc.call("eth_call", call, "latest")
         try:
             return bytes.fromhex(answer[2:])
         except (TypeError, ValueError):
@@ -144,7 +143,7 @@ class LogReader:
 
     def _page(self, low: int, high: int, *, backwards: bool = False) -> tuple[int, int, list[Log]]:
         """As many blocks from one end as the node gives at once: the first, the last, the logs."""
-        query = {"address": self._deployment.registry, "topics": [TOPIC]}
+        query = {"address": self._deployment.registry, "topics": [self._contracts.topic]}
         while low <= high:
             blocks = min(self._span, high - low + 1)
             start, end = (high - blocks + 1, high) if backwards else (low, low + blocks - 1)

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedtrail.chain.rpc import RpcError
-from fedtrail.protocol.eip712 import keccak
 from fedtrail.protocol.records import RawRecord, fold
 
-TOPIC = "0x" + keccak(b"Recorded(bytes32,bytes)").hex()
 # The table's name holds the format's version.
 _TABLE = """CREATE TABLE IF NOT EXISTS logs_1
     (position INTEGER PRIMARY KEY, block INTEGER, head BLOB, raw BLOB, tx BLOB)"""
@@ -26,11 +24,6 @@ class Log(NamedTuple):
     head: bytes
     entry: RawRecord
 
-    @staticmethod
-    def of(block: int, data: bytes, transaction: bytes) -> "Log":
-        raw = data[96 : 96 + int.from_bytes(data[64:96])]  # head, offset, length, record
-        return Log(block, data[:32], RawRecord(raw, transaction))
-
     def follows(self, head: bytes) -> bool:
         """Whether it is the record that comes next after `head`."""
         return fold(head, self.entry.raw) == self.head
@@ -43,7 +36,8 @@ def parse_logs(logs: Any) -> list[Log]:
         for item in logs:
             data = bytes.fromhex(item["data"][2:])
             transaction = int(item["transactionHash"], 16).to_bytes(32)
-            parsed.append(Log.of(int(item["blockNumber"], 16), data, transaction))
+            raw = data[96 : 96 + int.from_bytes(data[64:96])]  # head, offset, length, record
+            parsed.append(Log(int(item["blockNumber"], 16), data[:32], RawRecord(raw, transaction)))
     except (KeyError, TypeError, ValueError, OverflowError):
         raise RpcError("eth_getLogs", "its answer is not a list of logs") from None
     return parsed

@@ -34,10 +34,7 @@ class ChainReader:
     """
 
     def __init__(
-        self,
-        deployment: Deployment,
-        head_file: Path | None = None,
-        websocket: str | None = None,
+        self, deployment: Deployment, head_file: Path | None = None, websocket: str | None = None
     ) -> None:
         self.deployment, self.rpc = deployment, ChainRpc(deployment.rpc)
         self.websocket, self.clock = websocket, ChainClock(self.rpc)

@@ -1,21 +1,18 @@
-"""Calling the contracts with web3 and eth-account. Readers of the record never load either."""
+"""Calling the contracts. Readers never import this module, since eth-account is slow to load."""
 
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from web3 import Web3
-from web3.types import TxReceipt
-
-from fedtrail.chain import contracts
 from fedtrail.chain.blocks import read_block
 from fedtrail.chain.development import METHODS, development_chain
 from fedtrail.chain.gas import MAX_GAS, SMALL_GAS
 from fedtrail.chain.rpc import ChainRpc, RpcError
-from fedtrail.chain.transactions import Transactions
+from fedtrail.chain.transactions import Receipt, Transactions
+from fedtrail.chain.versions import Contracts
 from fedtrail.errors import FedtrailError, InputError, TransientError
-from fedtrail.protocol.eip712 import address_text, keccak
+from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 
@@ -25,10 +22,13 @@ _BELOW_INTRINSIC = re.compile("intrinsic gas|floor data gas", re.IGNORECASE)
 
 
 class Sender:
-    """Pays for statements, and turns a node's refusal into its cause. `lock` is the pool's."""
+    """Pays for statements, and turns a node's refusal into its cause.
 
-    def __init__(self, rpc: ChainRpc, lock: Path | None = None) -> None:
-        self.rpc, self.transactions = rpc, Transactions(rpc, lock)
+    Processes that share a key take its nonces in turn, by the file `lock`.
+    """
+
+    def __init__(self, rpc: ChainRpc, contracts: Contracts, lock: Path | None = None) -> None:
+        self.rpc, self._contracts, self.transactions = rpc, contracts, Transactions(rpc, lock)
         self._addresses: dict[tuple[str, str], str] = {}
         self._least_gas: dict[bytes, int] = {}  # By function, where this chain charges more.
 
@@ -54,28 +54,27 @@ class Sender:
         # Twice again, since rollups take a fee for the data besides.
         if (value := balance - 2 * gas * price) <= 0:
             return 0
-        return value * self.transactions.send(key, call | {"gas": gas, "value": value})["status"]
+        receipt = self.transactions.send(key, call | {"gas": gas, "value": value})
+        return value if receipt.succeeded else 0
 
     def submit(
         self, registry: str, key: Key, kind: Kind, signed: bytes, gas: int | None
-    ) -> TxReceipt:
+    ) -> Receipt:
         """Have a signed statement recorded, at `key`'s expense."""
-        data = contracts.calldata(kind, signed)
+        data = self._contracts.calldata(kind, signed)
         return self.transact(key, self._address(registry, kind), data, gas)
 
     def submit_all(
         self, registry: str, statements: Sequence[tuple[Key, Kind, bytes]]
-    ) -> dict[int, Callable[[], TxReceipt | None]]:
+    ) -> dict[int, Callable[[], Receipt | None]]:
         """`Transactions.send_batch`, for small signed statements."""
-        calls = (
-            (key, {"to": self._address(registry, kind), "data": contracts.calldata(kind, signed)})
-            for key, kind, signed in statements
-        )
-        return self.transactions.send_batch(
-            [(key, call | {"gas": SMALL_GAS}) for key, call in calls]
-        )
+        calls = []
+        for key, kind, signed in statements:
+            to, data = self._address(registry, kind), self._contracts.calldata(kind, signed)
+            calls.append((key, {"to": to, "data": data, "gas": SMALL_GAS}))
+        return self.transactions.send_batch(calls)
 
-    def transact(self, key: Key, to: str | None, data: bytes, gas: int | None = None) -> TxReceipt:
+    def transact(self, key: Key, to: str | None, data: bytes, gas: int | None = None) -> Receipt:
         """Send a transaction and wait for it. Raises the contract's violation if it is refused.
 
         With no `gas` it is first tried against the last block, so that a refusal costs nothing.
@@ -90,7 +89,7 @@ class Sender:
                     self._least_gas[data[:4]] = limit
                 receipt = self._attempt(key, call, limit)
         except RpcError as error:
-            if violation := contracts.violation_in(error):
+            if violation := self._contracts.violation_in(error):
                 raise violation from None
             # Nodes word this in many ways, and want the whole limit paid for in advance.
             balance = self.rpc.balance(key.public.address)
@@ -105,7 +104,7 @@ class Sender:
             raise TransientError("A transaction failed, but would succeed now. Try again.")
         return receipt
 
-    def _attempt(self, key: Key, call: dict[str, str], gas: int) -> TxReceipt | None:
+    def _attempt(self, key: Key, call: dict[str, str], gas: int) -> Receipt | None:
         """None if it failed for no reason of the contract's: too little gas, or a lost race."""
         most = MAX_GAS
         if gas > _SMALLEST_BLOCK_GAS:
@@ -116,10 +115,10 @@ class Sender:
             if _BELOW_INTRINSIC.search(str(error)):
                 return None
             raise
-        if receipt["status"]:
+        if receipt.succeeded:
             return receipt
         self.rpc.call("eth_call", call, "latest")  # A receipt holds no reason.
-        if receipt["gasUsed"] > most * 15 // 16:
+        if receipt.gas_used > most * 15 // 16:
             raise _too_much_gas(most)
         return None
 
@@ -134,13 +133,13 @@ class Sender:
         return needed * 9 // 8 + 100_000
 
     def _address(self, registry: str, kind: Kind) -> str:
-        if (contract := contracts.FUNCTIONS[kind][0]) == "KeyRegistry":
-            return Web3.to_checksum_address(registry)
-        if (registry, contract) not in self._addresses:
-            getter = "0x" + keccak(f"{contract[0].lower()}{contract[1:]}()".encode())[:4].hex()
-            found = self.rpc.number("eth_call", {"to": registry, "data": getter}, "latest")
-            self._addresses[registry, contract] = address_text((found % 2**160).to_bytes(20))
-        return self._addresses[registry, contract]
+        """The contract that takes this kind of statement."""
+        if not (call := self._contracts.address_call(kind)):
+            return address_text(bytes.fromhex(registry[2:]))  # eth-account wants the checksum.
+        if (registry, call) not in self._addresses:
+            found = self.rpc.number("eth_call", {"to": registry, "data": call}, "latest")
+            self._addresses[registry, call] = address_text((found % 2**160).to_bytes(20))
+        return self._addresses[registry, call]
 
 
 def _too_much_gas(most: int) -> InputError:

@@ -8,18 +8,15 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from eth_account import Account
 from eth_account.datastructures import SignedTransaction
 from eth_keys.datatypes import PrivateKey
-from web3 import Web3
-from web3.exceptions import TransactionNotFound
-from web3.providers import BaseProvider
-from web3.types import RPCEndpoint, RPCResponse, TxReceipt
 
 from fedtrail.chain.blocks import read_block
 from fedtrail.chain.gas import Fees
+from fedtrail.chain.logs import Log, parse_logs
 from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.errors import TransientError
 from fedtrail.protocol.eip712 import address_text
@@ -40,13 +37,30 @@ Fields = Mapping[str, Any]
 log = logging.getLogger(__name__)
 
 
-class _Provider(BaseProvider):
-    def __init__(self, rpc: ChainRpc) -> None:
-        super().__init__()
-        self._rpc = rpc
+class Receipt(NamedTuple):
+    """What a mined transaction did."""
 
-    def make_request(self, method: RPCEndpoint, params: Any) -> RPCResponse:
-        return {"jsonrpc": "2.0", "id": 1, "result": self._rpc.call(method, *params)}
+    succeeded: bool
+    block: int
+    gas_used: int
+    created: str | None  # The address of the contract that it deployed.
+    logs: list[Log]
+
+
+def read_receipt(rpc: ChainRpc, transaction: str) -> Receipt | None:
+    """The receipt of the transaction with this hash, or None while the node gives none."""
+    try:
+        receipt = rpc.call("eth_getTransactionReceipt", transaction)
+        created = receipt.get("contractAddress")
+        return Receipt(
+            succeeded=int(receipt["status"], 16) == 1,
+            block=int(receipt["blockNumber"], 16),
+            gas_used=int(receipt["gasUsed"], 16),
+            created=created and address_text(bytes.fromhex(created[2:])),
+            logs=parse_logs(receipt["logs"]),
+        )
+    except (RpcError, AttributeError, KeyError, TypeError, ValueError):
+        return None  # Most nodes answer null, and geth gives an error while it is indexing.
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,14 @@ class _Transaction:
         signed: SignedTransaction = Account.sign_transaction(whole, PrivateKey(self.key.secret))
         return signed
 
+    @property
+    def raw(self) -> str:
+        return "0x" + bytes(self.signed.raw_transaction).hex()
+
+    @property
+    def hash(self) -> str:
+        return "0x" + bytes(self.signed.hash).hex()
+
 
 class Transactions:
     """Signs locally, so a node never sees a key.
@@ -73,7 +95,6 @@ class Transactions:
 
     def __init__(self, rpc: ChainRpc, lock: Path | None) -> None:
         self._rpc, self._lock = rpc, lock
-        self.web3 = Web3(_Provider(rpc), middleware=[], ens=None)
         self._fees, self._fees_at = Fees(0, 0), float("-inf")
         # One that was never mined, and the latest block when its wait began.
         self._stuck: dict[Key, tuple[_Transaction, int]] = {}
@@ -91,7 +112,7 @@ class Transactions:
         work = "sending a transaction"
         return locked(self._lock, work, _MINED_SECONDS) if self._lock else nullcontext()
 
-    def send(self, key: Key, fields: Fields) -> TxReceipt:
+    def send(self, key: Key, fields: Fields) -> Receipt:
         """Send a transaction and wait for it. It replaces the key's last one, if that is stuck."""
         stuck = self._passed_over(key)
         for tries_left in reversed(range(_NONCE_TRIES)):
@@ -115,19 +136,19 @@ class Transactions:
 
     def send_batch(
         self, transactions: Sequence[tuple[Key, Fields]]
-    ) -> dict[int, Callable[[], TxReceipt | None]]:
+    ) -> dict[int, Callable[[], Receipt | None]]:
         """Send transactions in batches, so that they share blocks.
 
         Returns, by position, for each that the node took, a function that waits for its receipt.
         """
-        waits: dict[int, Callable[[], TxReceipt | None]] = {}
+        waits: dict[int, Callable[[], Receipt | None]] = {}
         nonces = {key: self._count(key, "pending") for key in {key for key, _ in transactions}}
         for start in range(0, len(transactions), _BATCH):
             fees, batch = self.fees(), []
             for key, fields in transactions[start : start + _BATCH]:
                 batch.append(_Transaction(key, fields, self.chain_id, nonces[key], fees))
                 nonces[key] += 1
-            raw = [[transaction.signed.raw_transaction.to_0x_hex()] for transaction in batch]
+            raw = [[transaction.raw] for transaction in batch]
             for number in self._rpc.batch("eth_sendRawTransaction", raw):
                 waits[start + number] = partial(self._receipt, batch[number])
         return waits
@@ -147,29 +168,28 @@ class Transactions:
         return transaction.fees
 
     def _is_known(self, transaction: _Transaction) -> bool:
-        return bool(self._rpc.call("eth_getTransactionByHash", transaction.signed.hash.to_0x_hex()))
+        return bool(self._rpc.call("eth_getTransactionByHash", transaction.hash))
 
     def _count(self, key: Key, block: str) -> int:
         return self._rpc.number("eth_getTransactionCount", address_text(key.public.address), block)
 
     def _broadcast(self, transaction: _Transaction) -> None:
         try:
-            self.web3.eth.send_raw_transaction(transaction.signed.raw_transaction)
+            self._rpc.call("eth_sendRawTransaction", transaction.raw)
         except RpcError:
             # If a reply was lost, the node is refusing the repeat of what it already has.
             if not self._is_known(transaction):
                 raise
 
-    def _receipt(self, transaction: _Transaction) -> TxReceipt | None:
+    def _receipt(self, transaction: _Transaction) -> Receipt | None:
         """None if another transaction was mined in its place."""
         key, nonce = transaction.key, transaction.nonce
         start, pause, overtaken, repeats = time.monotonic(), 0.0005, 0, 0
         block, warned = None, False
         while (waited := time.monotonic() - start) < _MINED_SECONDS and overtaken < 3:
-            try:
-                return self.web3.eth.get_transaction_receipt(transaction.signed.hash)
-            except (TransactionNotFound, RpcError):  # geth gives an error while it is indexing.
-                time.sleep(pause := min(2 * pause, 1.0))
+            if receipt := read_receipt(self._rpc, transaction.hash):
+                return receipt
+            time.sleep(pause := min(2 * pause, 1.0))
             if pause == 1.0:
                 block = block or read_block(self._rpc).number
                 overtaken += self._count(key, "latest") > nonce
@@ -200,7 +220,7 @@ class Transactions:
     def _repeat(self, transaction: _Transaction) -> _Transaction:
         """Send again what is next in line, but which the node does not count as waiting."""
         try:
-            self.web3.eth.send_raw_transaction(transaction.signed.raw_transaction)
+            self._rpc.call("eth_sendRawTransaction", transaction.raw)
         except RpcError as error:
             # If the nonce before it is mined just as it comes, Anvil has it wait for that for ever.
             if "already imported" in str(error):

@@ -3,17 +3,16 @@
 import json
 import re
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-from eth_abi import abi
-from eth_abi.exceptions import DecodingError
-
 from fedtrail.chain.rpc import RpcError
-from fedtrail.protocol.eip712 import keccak
+from fedtrail.protocol.eip712 import keccak, word
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.violations import MESSAGES, Violation
 
+TOPIC = "0x" + keccak(b"Recorded(bytes32,bytes)").hex()
+HEAD_CALL = "0x" + keccak(b"head()")[:4].hex()
 FUNCTIONS = {
     Kind.ADMIT: ("KeyRegistry", "admit"),
     Kind.REVOKE: ("KeyRegistry", "revoke"),
@@ -42,16 +41,31 @@ FUNCTIONS = {
 @cache
 def compiled() -> dict[str, Any]:
     """Each contract's ABI and bytecode."""
-    return dict(json.loads(files("fedtrail.chain").joinpath("contracts.json").read_bytes()))
+    return dict(json.loads(Path(__file__).with_name("contracts.json").read_bytes()))
+
+
+def creation_code(nonce: bytes) -> bytes:
+    """The registry's code and its one argument. Its constructor makes the other contracts."""
+    return bytes.fromhex(compiled()["KeyRegistry"]["bytecode"][2:]) + nonce
+
+
+def address_call(kind: Kind) -> str | None:
+    """The call that asks the registry where this kind's contract is. None for its own kinds."""
+    if (contract := FUNCTIONS[kind][0]) == "KeyRegistry":
+        return None
+    return "0x" + keccak(f"{contract[0].lower()}{contract[1:]}()".encode())[:4].hex()
 
 
 def calldata(kind: Kind, signed: bytes) -> bytes:
     """The call that records a signed statement."""
-    return keccak(f"{FUNCTIONS[kind][1]}(bytes)".encode())[:4] + abi.encode(["bytes"], [signed])
+    selector, padding = keccak(f"{FUNCTIONS[kind][1]}(bytes)".encode())[:4], -len(signed) % 32
+    return selector + word(32) + word(len(signed)) + signed + bytes(padding)
 
 
 def violation_in(error: RpcError) -> Violation | None:
     """The contract's refusal that a failed call carries, if it carries one."""
+    from eth_abi import abi, exceptions  # It is slow to import, and readers do without.
+
     data = error.error.get("data")
     if isinstance(data, dict):  # Ganache and Hardhat wrap it.
         data = data.get("result") or data.get("data")
@@ -59,7 +73,7 @@ def violation_in(error: RpcError) -> Violation | None:
         reverted = bytes.fromhex(str(data).rpartition("0x")[2])  # Nethermind: "Reverted 0x…".
         rule, types = _errors()[reverted[:4]]
         return Violation(rule, *abi.decode(types, reverted[4:]))
-    except (KeyError, ValueError, DecodingError):
+    except (KeyError, ValueError, exceptions.DecodingError):
         return None
 
 
