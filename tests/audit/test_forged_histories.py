@@ -477,7 +477,7 @@ class TestStorageRewrittenThroughTheDevelopmentRpc:
 
     def test_running_hash(self, live, monkeypatch):
         run_in_this_process(live)
-        monkeypatch.setattr("fedtrail.chain.log_reader.time.sleep", lambda seconds: None)
+        monkeypatch.setattr("fedtrail.chain.log_reader._PAUSES", ())
         self.store(live, word(0), keccak(b"another history"))
         outcome = audit("1", trust=live.auditor.ledger.checkpoint, keys=live.auditor.keys)
         assert blamed(outcome)[0] == ("rewritten_chain", None, None)

@@ -17,11 +17,12 @@ from fedtrail.roles import loop
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.servers import AreaServer
 from fedtrail.simulation.deployment import consortium_on
+from fedtrail.support.retry import retry_transient
 
 
 @pytest.fixture
 def consortium(own_anvil, kubo_node, monkeypatch):
-    monkeypatch.setattr(log_reader, "_PAUSES", (0.001, 0.0))
+    monkeypatch.setattr(log_reader, "_PAUSES", [0.001])
     with consortium_on(own_anvil.url, kubo_node) as fresh:
         yield fresh
 
@@ -81,7 +82,7 @@ def test_a_node_that_lags_is_waited_for(consortium, monkeypatch):
             return [] if lagged else call(method, *params, **options)
 
         monkeypatch.setattr(chain.rpc, "call", lagging)
-        assert loop.persist(chain.sync).checkpoint == consortium.chain.ledger.checkpoint
+        assert retry_transient(chain.sync).checkpoint == consortium.chain.ledger.checkpoint
         assert not list(lags)
 
 

@@ -15,7 +15,7 @@ from tests.chain.hosted import hosted
 
 @pytest.fixture
 def own(own_anvil, kubo_node, monkeypatch):
-    monkeypatch.setattr(log_reader, "_PAUSES", (0.001, 0.0))
+    monkeypatch.setattr(log_reader, "_PAUSES", [0.001])
     with consortium_on(own_anvil.url, kubo_node) as fresh:
         with fresh.chain.batch():
             for number in range(5):

@@ -16,6 +16,7 @@ from fedtrail.roles import servers
 from fedtrail.roles.loop import advance
 from fedtrail.simulation.deployment import consortium_on
 from fedtrail.simulation.plan import start_simulation
+from fedtrail.support.retry import retry
 from tests.toy import audited, toy_plan
 
 pytestmark = pytest.mark.xdist_group("absences")
@@ -41,7 +42,11 @@ def simulation(own_chain, kubo_node, monkeypatch):
         def tick(_=None):
             chain.rpc.call("evm_mine", now() + TICK + 1)
 
+        def retry_by_the_chains_clock(action, on, pauses):
+            return retry(action, on, (tick() or 0 for _ in pauses))
+
         chain.now = now
+        monkeypatch.setattr(servers, "retry", retry_by_the_chains_clock)
         monkeypatch.setattr(servers, "FETCH_THREADS", 1)
         monkeypatch.setattr(servers, "time", SimpleNamespace(monotonic=now, sleep=tick))
         yield start_simulation(consortium, toy_plan(sizes=(2, 2), deadlines=DEADLINES))

@@ -1,6 +1,5 @@
 """A deployment as a member sees it: the ledger so far, and a way to add to it."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -17,12 +16,13 @@ from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Record, Statement
 from fedtrail.protocol.terms import Deadlines
+from fedtrail.support.retry import attempts, backoff
 
 if TYPE_CHECKING:
     from fedtrail.chain.sender import Sender
     from fedtrail.chain.transactions import Receipt
 
-_CONFIRMED_SECONDS = 3600.0
+_OVERDUE_SECONDS, _CONFIRMED_SECONDS = 2.0, 3600.0
 
 
 class Chain(ChainReader):
@@ -106,15 +106,14 @@ class Chain(ChainReader):
                 )
 
     def _confirmed(self, signed: bytes, start: int, receipt: "Receipt") -> Record:
-        give_up, pause = time.monotonic() + _CONFIRMED_SECONDS, 0.001
         self.refresh(receipt.logs)
-        while time.monotonic() < give_up:
+        for waited in attempts(backoff(0.002, 1.0), _CONFIRMED_SECONDS):
+            if waited > 0:
+                self.sync()
+            if waited >= _OVERDUE_SECONDS:
+                self.fault_log.update()
             if record := self._find(signed, start):
                 return record
-            time.sleep(pause := min(2 * pause, 1.0))
-            self.sync()
-            if pause == 1.0:
-                self.fault_log.update()
         raise TransientError("A transaction was mined, but not confirmed in time. Try again.")
 
     def _find(self, signed: bytes, start: int) -> Record | None:

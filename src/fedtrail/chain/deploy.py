@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-import time
 from contextlib import closing
 
 from fedtrail.chain.blocks import BlockHeader, BlockIntervals, finalized_number, read_block
@@ -17,6 +16,7 @@ from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import Statement
 from fedtrail.protocol.v1.details import admission
+from fedtrail.support.retry import wait_until
 
 _CONFIRMATIONS = 2
 _FINALITY_TRIES = 5
@@ -89,13 +89,10 @@ def _grows(rpc: ChainRpc) -> bool:
     block = rpc.number("eth_blockNumber")
     log.info("The chain is at block %d. Waiting for the next.", block)
     idle = BlockIntervals.before(rpc, block).idle or 0
-    give_up = time.monotonic() + max(_NEXT_BLOCK_SECONDS, min(3 * idle, _LONGEST_WAIT))
-    while rpc.number("eth_blockNumber") <= block:
-        if time.monotonic() > give_up:
-            log.info("None came, so records will be built on as soon as they are mined.")
-            return False
-        time.sleep(0.25)
-    return True
+    timeout = max(_NEXT_BLOCK_SECONDS, min(3 * idle, _LONGEST_WAIT))
+    if not (grows := wait_until(lambda: rpc.number("eth_blockNumber") > block, 0.25, timeout)):
+        log.info("None came, so records will be built on as soon as they are mined.")
+    return grows
 
 
 def admit_first_operator(chain: Chain, key: Key, name: str, roles: Role) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import repeat
 
 from fedtrail.chain.blocks import BlockIntervals
 from fedtrail.chain.clock import ClockReading
@@ -13,6 +14,7 @@ from fedtrail.chain.development import METHODS
 from fedtrail.chain.reader import ChainReader
 from fedtrail.chain.rpc import RpcError
 from fedtrail.protocol.eip712 import address_text
+from fedtrail.support.retry import attempts
 
 _MOST_SKEW = 60.0
 _MOST_SILENCE = 60.0  # No chain counts as halted sooner.
@@ -55,11 +57,9 @@ class HealthMonitor:
         self, accounts: Sequence[bytes] = (), enough: Callable[[Health], bool] = lambda _: True
     ) -> Health:
         """`look` until the answer is settled and `enough`. A sound chain takes one look."""
-        give_up = time.monotonic() + 2 * _MOST_WATCH
-        while not ((health := self.look(accounts)).settled and enough(health)):
-            if time.monotonic() > give_up:
+        for _ in attempts(repeat(1.0), 2 * _MOST_WATCH):
+            if (health := self.look(accounts)).settled and enough(health):
                 break
-            time.sleep(1)
         return health
 
     def look(self, accounts: Sequence[bytes] = ()) -> Health:
@@ -167,7 +167,7 @@ class FaultLog:
 
 def _halt(reading: ClockReading, silence: float, period: float | None, doubt: bool) -> str:
     due = "transactions wait" if period is None else f"one is due every {_span(max(period, 1))}"
-    other = "this machine's clock is fast, or " * doubt
+    other = "this machine's clock is fast, or " if doubt else ""
     return (
         f"The chain has halted, or {other}this node is cut off from it: no block has followed "
         f"block {reading.block.number} for {_span(silence)}, though {due}. "

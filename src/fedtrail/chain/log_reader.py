@@ -1,6 +1,5 @@
 """Reading a deployment's records from its logs, each once, checked against the running hash."""
 
-import time
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
@@ -13,10 +12,11 @@ from fedtrail.chain.versions import CONTRACTS
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.records import RawRecord
 from fedtrail.support.http import host_of
+from fedtrail.support.retry import retry
 
 _WIDEST = 1 << 20  # blocks in one request
 # A node behind a load balancer can lag, and unconfirmed blocks can change, for a moment.
-_PAUSES = (0.01, 0.05, 0.25, 1.0, 2.0, 0.0)
+_PAUSES = (0.01, 0.05, 0.25, 1.0, 2.0)
 
 
 class ChainRewritten(FedtrailError):
@@ -62,18 +62,11 @@ class LogReader:
 
     def read(self) -> list[RawRecord]:
         """The confirmed entries since the last call."""
-        for pause in _PAUSES:
-            if not pause:
-                self._cached = []  # It may be the cache that is wrong.
-            # Asked first, so that the logs that follow must pass through it.
-            claimed = self._claimed_head()
-            try:
-                logs, newest = ([], 0) if claimed == self._head else self._read_through(claimed)
-                break
-            except ChainRewritten:
-                if not pause:
-                    raise
-                time.sleep(pause)
+        try:
+            logs, newest = retry(self._read_new, ChainRewritten, _PAUSES)
+        except ChainRewritten:
+            self._cached = []  # It may be the cache that is wrong.
+            logs, newest = self._read_new()
         confirmed = list(takewhile(lambda log: log.block <= newest, logs))
         entries = list(map(self._give, confirmed))
         del self._uncached[: len(self._cached)]
@@ -106,8 +99,11 @@ class LogReader:
         except (TypeError, ValueError):
             raise RpcError("eth_call", "its answer is not hexadecimal") from None
 
-    def _read_through(self, claimed: bytes) -> tuple[list[Log], int]:
-        """The new logs up to the `claimed` head, and the last confirmed block."""
+    def _read_new(self) -> tuple[list[Log], int]:
+        """The new logs up to the head that the contract claims, and the last confirmed block."""
+        # Asked first, so that the logs that follow must pass through it.
+        if (claimed := self._claimed_head()) == self._head:
+            return [], 0
         if not claimed:
             raise ChainRewritten(
                 f"{host_of(self._rpc.url)} has no contract at the registry's address"

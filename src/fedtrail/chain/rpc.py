@@ -1,4 +1,4 @@
-"""JSON-RPC over HTTP, patient with the passing faults of hosted nodes."""
+"""JSON-RPC over HTTP, which outlasts the passing faults of hosted nodes."""
 
 import re
 import time
@@ -16,8 +16,9 @@ from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.support.documents import parse_json
 from fedtrail.support.http import Http, arriving, host_of
+from fedtrail.support.retry import attempts
 
-_PAUSES = (0.002, 0.05, 0.2, 0.5, 1.0, 2.0)
+_PAUSES = (0.002, 0.05, 0.2, 0.5, 1.0)
 _TIMEOUT = 60.0
 _MAX_RETRY_AFTER = 30.0
 _MAX_ANSWER_BYTES = 512 << 20
@@ -25,8 +26,7 @@ _SHORTEST_KEY = 5
 # Errors of a moment: a block came during the call, or a rate limit is given with HTTP 200.
 _PASSING = re.compile("BlockOutOfRange|header not found|rate limit|too many requests", re.I)
 _TOO_MUCH = (408, 413, 504, 524)  # A proxy in front of the node: too slow, or too large.
-_Answer = dict[str, Any]
-_ANSWERS: Any = _Answer | list[_Answer]
+_ANSWERS: Any = dict[str, Any] | list[dict[str, Any]]
 
 
 class RpcError(TransientError):
@@ -48,44 +48,59 @@ class ChainRpc:
         self._http.close()
 
     def call(self, method: str, *params: Any, divisible: bool = False) -> Any:
-        """The result of a call. A `divisible` one that is too much for the node fails at once."""
-        body = msgspec.json.encode(_request(method, params))
-        for pause in _PAUSES:
+        """The result of a call, which is repeated after a passing fault.
+
+        Args:
+            method: The JSON-RPC method.
+            *params: Its parameters.
+            divisible: The caller can ask for less, so a call that is too much fails at once.
+
+        Raises:
+            RpcError: The node answered with an error.
+            TransientError: It gave no answer.
+            FedtrailError: It refuses access.
+        """
+        body = encode_call(method, *params)
+        for _ in attempts(_PAUSES):
             try:
                 response, answer = self._post(body)
             except NewConnectionError as error:
-                cause = str(error.__cause__)
-                break
+                raise self._no_answer(str(error.__cause__)) from None
             except HTTPError as error:
                 cause = type(error).__name__  # Its text could hold the path, and so an API key.
                 if divisible and isinstance(error, ReadTimeoutError):
                     raise RpcError(method, cause) from None
-            else:
-                if response.status in (401, 403):
-                    raise _denial(self.url, response.status, answer)
-                cause = f"HTTP {response.status}"
-                answer = answer if isinstance(answer, dict) else {}
-                if response.status == 429:
-                    pause = max(pause, _retry_after(response))
-                elif answer.get("error") is not None:
-                    refusal = RpcError(method, answer["error"])
-                    if pause == _PAUSES[-1] or not _PASSING.search(str(refusal)):
-                        raise refusal
-                elif "result" in answer:
-                    return answer["result"]
-                elif divisible and response.status in _TOO_MUCH:
-                    raise RpcError(method, cause)
-            time.sleep(pause)
-        raise TransientError(
-            f"The chain at {host_of(self.url)} does not answer ({cause}). "
-            "If it is a local one, `fedtrail up` starts it."
-        )
+                failure = self._no_answer(cause)
+                continue
+            if response.status in (401, 403):
+                raise _denial(self.url, response.status, answer)
+            answer = answer if isinstance(answer, dict) else {}
+            if response.status == 429:
+                time.sleep(_retry_after(response))
+            elif answer.get("error") is not None:
+                failure = RpcError(method, answer["error"])
+                if _PASSING.search(str(failure)):
+                    continue
+                break
+            elif "result" in answer:
+                return answer["result"]
+            elif divisible and response.status in _TOO_MUCH:
+                raise RpcError(method, f"HTTP {response.status}")
+            failure = self._no_answer(f"HTTP {response.status}")
+        raise failure
+
+    def answers(self, timeout: float) -> bool:
+        """Whether the node answers one call within `timeout` seconds."""
+        try:
+            return self._post(encode_call("eth_blockNumber"), timeout)[0].status == 200
+        except HTTPError:
+            return False
 
     def batch(self, method: str, calls: Sequence[Sequence[Any]]) -> set[int]:
         """Make several calls in one request, once. Returns the positions of those that worked."""
-        requests = [_request(method, params, number) for number, params in enumerate(calls)]
+        requests = [encode_call(method, *params, number=n) for n, params in enumerate(calls)]
         try:
-            _, answers = self._post(msgspec.json.encode(requests))
+            _, answers = self._post(b"[" + b",".join(requests) + b"]")
         except HTTPError:
             return set()
         taken = [a.get("id") for a in answers if "result" in a] if isinstance(answers, list) else []
@@ -103,10 +118,16 @@ class ChainRpc:
         """An account's wei."""
         return self.number("eth_getBalance", address_text(address), "latest")
 
-    def _post(self, body: bytes) -> tuple[BaseHTTPResponse, _Answer | list[_Answer] | str]:
+    def _no_answer(self, cause: str) -> TransientError:
+        return TransientError(
+            f"The chain at {host_of(self.url)} does not answer ({cause}). "
+            "If it is a local one, `fedtrail up` starts it."
+        )
+
+    def _post(self, body: bytes, timeout: float = _TIMEOUT) -> tuple[BaseHTTPResponse, Any]:
         """The response, and its JSON or else the start of its text."""
         content = bytearray()
-        with self._http.request("POST", "", _TIMEOUT, body) as response:
+        with self._http.request("POST", "", timeout, body) as response:
             for chunk in arriving(response):
                 content += chunk
                 if len(content) > _MAX_ANSWER_BYTES:
@@ -139,8 +160,9 @@ def _denial(url: str, status: int, answer: Any) -> FedtrailError:
     return FedtrailError(f"{address} refuses access (HTTP {status}{said}). {advice}")
 
 
-def _request(method: str, params: Sequence[Any], number: int = 1) -> dict[str, Any]:
-    return {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+def encode_call(method: str, *params: Any, number: int = 1) -> bytes:
+    """A JSON-RPC request."""
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
 
 
 def _retry_after(response: BaseHTTPResponse) -> float:

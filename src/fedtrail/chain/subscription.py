@@ -1,6 +1,5 @@
 """Sleeping until a deployment emits a record."""
 
-import json
 import logging
 import time
 from contextlib import ExitStack, suppress
@@ -12,7 +11,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.logs import Log, parse_logs
-from fedtrail.chain.rpc import RpcError
+from fedtrail.chain.rpc import RpcError, encode_call
 from fedtrail.errors import InputError
 from fedtrail.support.documents import parse_json
 from fedtrail.support.http import host_of, is_loopback
@@ -99,7 +98,7 @@ class LogSubscription:
 
 
 def _call(socket: ClientConnection, method: str, *params: Any) -> Any:
-    socket.send(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+    socket.send(encode_call(method, *params).decode())
     if "result" not in (answer := parse_json(socket.recv(2), dict[str, Any])):
         raise RpcError(method, answer.get("error"))
     return answer["result"]

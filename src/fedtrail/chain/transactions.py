@@ -22,9 +22,9 @@ from fedtrail.errors import TransientError
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.support.locks import locked
+from fedtrail.support.retry import attempts, backoff
 
-_MINED_SECONDS = 180.0
-_WARN_SECONDS = 30.0
+_OVERDUE_SECONDS, _WARN_SECONDS, _MINED_SECONDS = 2.0, 30.0, 180.0
 _FEES_SECONDS = 5.0
 _NONCE_TRIES = 5
 _REPEATS = 3
@@ -184,20 +184,21 @@ class Transactions:
     def _receipt(self, transaction: _Transaction) -> Receipt | None:
         """None if another transaction was mined in its place."""
         key, nonce = transaction.key, transaction.nonce
-        start, pause, overtaken, repeats = time.monotonic(), 0.0005, 0, 0
-        block, warned = None, False
-        while (waited := time.monotonic() - start) < _MINED_SECONDS and overtaken < 3:
-            if receipt := read_receipt(self._rpc, transaction.hash):
-                return receipt
-            time.sleep(pause := min(2 * pause, 1.0))
-            if pause == 1.0:
+        block, warned, overtaken, repeats = None, False, 0, 0
+        for waited in attempts(backoff(0.001, 1.0), _MINED_SECONDS):
+            if waited >= _OVERDUE_SECONDS:
                 block = block or read_block(self._rpc).number
-                overtaken += self._count(key, "latest") > nonce
+                if self._count(key, "latest") > nonce:
+                    overtaken += 1
                 if repeats < _REPEATS and self._count(key, "pending") == nonce:
                     transaction, repeats = self._repeat(transaction), repeats + 1
                 if waited >= _WARN_SECONDS and not (warned or overtaken):
                     log.warning("%s", self._why_unmined(transaction, block, waited))
                     warned = True
+            if receipt := read_receipt(self._rpc, transaction.hash):
+                return receipt
+            if overtaken == 3:  # A node may count a transaction before it gives its receipt.
+                break
         if overtaken:
             return None
         block = block or read_block(self._rpc).number

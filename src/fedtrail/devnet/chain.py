@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal
 
 import psutil
-from urllib3.exceptions import HTTPError
 
+from fedtrail.chain.rpc import ChainRpc
 from fedtrail.devnet import ports, programs
 from fedtrail.devnet.processes import (
     CALL_LIMIT_S,
@@ -25,7 +25,6 @@ from fedtrail.devnet.processes import (
     scratch_folder,
 )
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.support.http import Http
 
 BLOCK_GAS_LIMIT = 30_000_000
 
@@ -127,15 +126,8 @@ def ganache_launch(host: str, port: int, *, sync: bool) -> Launch:
 
 def answers(node: ChainNode) -> bool:
     """Whether the chain answers JSON-RPC."""
-    request = {"jsonrpc": "2.0", "id": 1, "method": "eth_blockNumber", "params": []}
-    try:
-        with (
-            closing(Http(node.url)) as http,
-            http.request("POST", "", CALL_LIMIT_S, json.dumps(request).encode()) as response,
-        ):
-            return response.status == 200
-    except HTTPError:
-        return False
+    with closing(ChainRpc(node.url)) as rpc:
+        return rpc.answers(CALL_LIMIT_S)
 
 
 def ganache_port(folder: Path) -> int | None:

@@ -4,9 +4,9 @@ import os
 import secrets
 import subprocess
 import threading
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from itertools import repeat
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,6 +25,7 @@ from fedtrail.devnet.processes import (
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.support.files import write_file
 from fedtrail.support.locks import locked
+from fedtrail.support.retry import attempts, wait_until
 
 VERSION = 1
 ANSWER_LIMIT_S = 20
@@ -101,17 +102,15 @@ def find_process(folder: Path, state: DaemonState) -> psutil.Process | None:
 def is_running(folder: Path, state: DaemonState, answers: Callable[[], bool]) -> bool:
     """Whether the service serves; one that is starting or dying is waited for."""
     process = find_process(folder, state)
-    deadline = time.monotonic() + ANSWER_LIMIT_S
-    while process and alive(process):
+    for _ in attempts(repeat(0.02), ANSWER_LIMIT_S):
+        if not (process and alive(process)):
+            return False
         if answers():
             return True
-        if time.monotonic() > deadline:
-            raise TransientError(
-                f"The service in {folder} (pid {state.pid}) runs but does not answer at "
-                f"{state.settings.url}. Run `fedtrail down`, then `fedtrail up`."
-            )
-        time.sleep(0.02)
-    return False
+    raise TransientError(
+        f"The service in {folder} (pid {state.pid}) runs but does not answer at "
+        f"{state.settings.url}. Run `fedtrail down`, then `fedtrail up`."
+    )
 
 
 def spawn(
@@ -172,11 +171,8 @@ def terminate(folder: Path) -> bool:
         with suppress(psutil.NoSuchProcess):
             send()
             process.resume()  # A suspended process would never see the request.
-        deadline = time.monotonic() + STOP_LIMIT_S
-        while time.monotonic() < deadline:
-            if not alive(process):
-                return True
-            time.sleep(0.01)
+        if wait_until(lambda: not alive(process), 0.01, STOP_LIMIT_S):
+            return True
     raise FedtrailError(f"The service in {folder} (pid {process.pid}) survives SIGKILL.")
 
 

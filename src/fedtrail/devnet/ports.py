@@ -3,10 +3,10 @@
 import errno
 import secrets
 import socket
-import time
 from collections.abc import Iterator
 
 from fedtrail.errors import FedtrailError, InputError
+from fedtrail.support.retry import wait_until
 
 # Below every system's range for outgoing connections, one of which could take a resting port.
 _PERSISTENT = range(20_000, 32_000)
@@ -41,14 +41,11 @@ def choose_port(host: str, wanted: int | None, last: int | None, *, relocated: b
 
 def require_free(host: str, port: int, purpose: str) -> None:
     """Refuse a busy port. A service that was just killed gets a moment to let go of it."""
-    deadline = time.monotonic() + 1
-    while not _is_free(host, port):
-        if time.monotonic() > deadline:
-            raise FedtrailError(
-                f"Port {port} on {host}, for {purpose}, is in use by another program. Stop that "
-                "program, or choose another port: `fedtrail up --help` lists the options."
-            )
-        time.sleep(0.02)
+    if not wait_until(lambda: _is_free(host, port), 0.02, timeout=1):
+        raise FedtrailError(
+            f"Port {port} on {host}, for {purpose}, is in use by another program. Stop that "
+            "program, or choose another port: `fedtrail up --help` lists the options."
+        )
 
 
 def _is_free(host: str, port: int) -> bool:

@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from typing import TypeVar
 import psutil
 
 from fedtrail.errors import FedtrailError
+from fedtrail.support.retry import attempts, backoff
 
 LOOPBACK = "127.0.0.1"
 LOG_NAME = "service.log"
@@ -79,15 +79,13 @@ def await_ready(
     name: str, process: psutil.Process, folder: Path, probe: Callable[[], T | None]
 ) -> T:
     """Return the probe's first result, or fail with the cause from the log in `folder`."""
-    start = time.monotonic()
-    while alive(process):
+    # The pauses grow slowly, so that a start is noticed within a fortieth of its time.
+    for _ in attempts(backoff(0.003, 0.1, factor=1.025), START_LIMIT_S):
+        if not alive(process):
+            raise _failure(name, "stopped while starting", folder)
         if (result := probe()) is not None:
             return result
-        waited = time.monotonic() - start
-        if waited > START_LIMIT_S:
-            raise _failure(name, f"was not ready after {START_LIMIT_S} s", folder)
-        time.sleep(min(0.003 + waited / 40, 0.1))
-    raise _failure(name, "stopped while starting", folder)
+    raise _failure(name, f"was not ready after {START_LIMIT_S} s", folder)
 
 
 def alive(process: psutil.Process) -> bool:

@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
 from fedtrail.errors import Unavailable
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.protocol.records import Record
+from fedtrail.support.retry import backoff
 
 IDLE_TIMEOUT = 5.0
 # A queue may start a fetch while fewer than this many run in all.
@@ -101,9 +103,10 @@ class Pinner:
             if failure is None:
                 del self._misses[record]
             else:
-                self._misses[record] += isinstance(failure, Unavailable)
-                now, doublings = time.monotonic(), min(max(self._misses[record] - 1, 0), 20)
-                pause = min(_FIRST_PAUSE * 2**doublings, _LONGEST_PAUSE)
+                if isinstance(failure, Unavailable):  # Any other fault is this node's own.
+                    self._misses[record] += 1
+                pauses = islice(backoff(_FIRST_PAUSE, _LONGEST_PAUSE), self._misses[record])
+                now, pause = time.monotonic(), max(pauses, default=_FIRST_PAUSE)
                 heapq.heappush(queue.waiting, (now + pause, record.index, record))
                 queue.paused_until = now + _FIRST_PAUSE  # A try can fail at once.
             self._changed.notify()

@@ -11,7 +11,7 @@ from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.members import Member, Members
 from fedtrail.protocol.recalls import Recalls
 from fedtrail.protocol.releases import Release
-from fedtrail.roles.loop import persist
+from fedtrail.support.retry import retry_transient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,9 +75,9 @@ class Queries(HomeClient):
         with self.home.chain() as chain:
             live = LiveStatus(chain, task := chain.ledger.task(number))
             while not task.ended:
-                yield persist(live.read)
+                yield retry_transient(live.read)
                 chain.wait()
-                persist(chain.refresh)
+                retry_transient(chain.refresh)
             yield live.read()
 
 

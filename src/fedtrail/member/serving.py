@@ -26,6 +26,7 @@ from fedtrail.roles.participant import Participant
 from fedtrail.roles.positions import partners_of, roles_of
 from fedtrail.roles.servers import AreaServer, GlobalServer
 from fedtrail.support.locks import locked
+from fedtrail.support.retry import retry_transient
 
 _LOCK_SECONDS = 1.0
 _FOR_EVER = -1.0
@@ -81,7 +82,7 @@ class Service:
     def _follow_rotations(self, act: Callable[[Actor], None]) -> None:
         while True:
             with self.home.actor(sync=False) as actor:
-                loop.persist(actor.chain.sync)
+                retry_transient(actor.chain.sync)
                 try:
                     return act(actor)
                 except Rotated:
@@ -97,7 +98,7 @@ class Service:
         if only is not None:
             _require_joined(actor, actor.ledger.task(only), self.role)
         actor.require_standing()
-        loop.persist(partial(peers.announce, self.home, actor))
+        retry_transient(partial(peers.announce, self.home, actor))
         log.info("%s runs as %s", member.name, label)
         if only is None:
             with peers.staying_connected(self.home, actor.ledger):
@@ -150,7 +151,7 @@ def _require_joined(actor: Actor, task: Task, role: Role) -> None:
 def _keep_evidence(home: Home, only: int | None) -> None:
     with home.chain(sync=False) as chain, closing(home.kubo()) as kubo:
         ledger = chain.ledger
-        loop.persist(chain.sync)
+        retry_transient(chain.sync)
         task = None if only is None else ledger.task(only)
         inherited = set(content_of(ledger, scope_of(ledger, [task.opening])) if task else ())
         save = partial(home.save_checkpoint, ledger.domain)
@@ -160,8 +161,8 @@ def _keep_evidence(home: Home, only: int | None) -> None:
             while not (task and task.ended) or (missing := auditor.missing()) is None:
                 auditor.step()
                 chain.wait(0.25)
-                loop.persist(chain.refresh)
-                loop.persist(chain.fault_log.update)
+                retry_transient(chain.refresh)
+                retry_transient(chain.fault_log.update)
     if missing:
         raise FedtrailError(
             f"No node served the content of {len(missing)} of task {only}'s records, counting its "

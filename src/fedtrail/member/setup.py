@@ -25,9 +25,9 @@ from fedtrail.member.home import Home, HomeClient
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
-from fedtrail.roles.loop import persist
 from fedtrail.support.http import host_of
 from fedtrail.support.locks import locked
+from fedtrail.support.retry import retry_transient
 
 _LOCK_SECONDS = 900.0
 
@@ -148,11 +148,11 @@ def _announce(home: Home) -> None:
 def resume(home: Home) -> None:
     """Start again the services that `up` once started here, as after a reboot."""
     folder = home.services
-    chain_is_down = persistent.known_chain(folder) and not persist(
+    chain_is_down = persistent.known_chain(folder) and not retry_transient(
         lambda: persistent.running_chain(folder)
     )
     own_kubo = persistent.known_kubo(folder) == home.node()
-    if chain_is_down or (own_kubo and not persist(lambda: persistent.running_kubo(folder))):
+    if chain_is_down or (own_kubo and not retry_transient(lambda: persistent.running_kubo(folder))):
         log.info("Starting this home's services; `fedtrail down` stops them.")
         Setup(home).up()
 

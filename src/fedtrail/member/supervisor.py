@@ -4,15 +4,15 @@ import logging
 import multiprocessing
 import signal
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from multiprocessing.process import BaseProcess
 
 from fedtrail.protocol.members import Role
 from fedtrail.roles.actor import Actor
-from fedtrail.roles.loop import persist
 from fedtrail.roles.positions import roles_of
 from fedtrail.support.executors import follow_parent
+from fedtrail.support.retry import backoff, retry_transient
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 _EXIT_GRACE_SECONDS = 1.0  # For a process to log the step that ended its task.
@@ -25,7 +25,7 @@ def supervise(actor: Actor, role: Role, serve: Callable[[int], None]) -> None:
     workers, invited = dict[int, _TaskProcess](), set[int]()
     try:
         while True:
-            persist(actor.chain.refresh)
+            retry_transient(actor.chain.refresh)
             actor.require_standing()
             me = actor.member.id
             for task in actor.ledger.tasks.values():
@@ -38,8 +38,8 @@ def supervise(actor: Actor, role: Role, serve: Callable[[int], None]) -> None:
                 elif role in roles_of(task, me) and task.id not in invited:
                     invited.add(task.id)
                     log.info("task %d: to serve it, run `fedtrail task join %d`", task.id, task.id)
-            if not workers:  # Else they do.
-                persist(actor.chain.fault_log.update)
+            if not workers:  # Else each task's own process logs the faults.
+                retry_transient(actor.chain.fault_log.update)
             actor.chain.wait(0.5)
     finally:
         for worker in workers.values():
@@ -53,7 +53,7 @@ class _TaskProcess:
     task: int
     serve: Callable[[int], None]
     process: BaseProcess | None = None
-    pause: float = _FIRST_PAUSE
+    pauses: Iterator[float] = field(default_factory=lambda: backoff(_FIRST_PAUSE, _LONGEST_PAUSE))
     starts_at: float = 0.0
 
     def keep_running(self) -> None:
@@ -68,13 +68,11 @@ class _TaskProcess:
                 signal.signal(signal.SIGINT, handler)
             self.process = process
         elif self.process and (status := self.process.exitcode) is not None:
+            pause = next(self.pauses)
             if status:  # Else it has seen the task's end first.
                 cause = f"was killed by signal {-status}" if status < 0 else "failed"
-                log.error(
-                    "task %d: its process %s (retrying in %g s)", self.task, cause, self.pause
-                )
-            self.process, self.starts_at = None, time.monotonic() + self.pause
-            self.pause = min(2 * self.pause, _LONGEST_PAUSE)
+                log.error("task %d: its process %s (retrying in %g s)", self.task, cause, pause)
+            self.process, self.starts_at = None, time.monotonic() + pause
 
     def stop(self, grace: float = 0.0) -> None:
         if self.process:

@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from fedtrail.chain.log_reader import ChainRewritten
 from fedtrail.errors import FedtrailError, InputError, TransientError
@@ -11,10 +10,8 @@ from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.actor import Actor, Rotated
+from fedtrail.support.retry import FIRST_PAUSE, LONGEST_PAUSE, backoff, retry_transient
 
-T = TypeVar("T")
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 _LONGEST_PAUSE_FOR_PEOPLE = 60.0  # An empty account does not fill itself.
 
 log = logging.getLogger(__name__)
@@ -44,23 +41,11 @@ def advance(role: Reconciler, task: Task) -> bool:
     return role.step(task)
 
 
-def persist(action: Callable[[], T]) -> T:
-    """Do something, waiting out a service that is down."""
-    pause = _FIRST_PAUSE
-    while True:
-        try:
-            return action()
-        except TransientError as error:
-            log.warning("%s (retrying in %g s)", error, pause)
-        time.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
-
-
 def run(role: Reconciler, task: Task) -> None:
     """Serve a task until it ends. Only the member's own mistakes and a lying chain stop it."""
-    actor, pause = role.actor, _FIRST_PAUSE
+    actor, pauses = role.actor, backoff(FIRST_PAUSE, _LONGEST_PAUSE_FOR_PEOPLE)
     while True:
-        persist(actor.chain.refresh)
+        retry_transient(actor.chain.refresh)
         if task.ended:
             return
         actor.require_standing()
@@ -68,13 +53,13 @@ def run(role: Reconciler, task: Task) -> None:
             actor.chain.fault_log.update()
             if not advance(role, task):
                 actor.chain.wait(0.5)
-            pause = _FIRST_PAUSE
+            pauses = backoff(FIRST_PAUSE, _LONGEST_PAUSE_FOR_PEOPLE)
         except (InputError, ChainRewritten, Rotated):
             raise
         except FedtrailError as error:
             # A violation here is a lost race: the next look at the chain shows what is owed now.
             passing = isinstance(error, TransientError | Violation)
             level = logging.WARNING if passing else logging.ERROR
+            pause = min(next(pauses), LONGEST_PAUSE) if passing else next(pauses)
             log.log(level, "task %d: %s (retrying in %g s)", task.id, error, pause)
             time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE if passing else _LONGEST_PAUSE_FOR_PEOPLE)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat, takewhile
 
 from fedtrail.errors import Unavailable
 from fedtrail.fl.decisions import decide
@@ -25,6 +26,7 @@ from fedtrail.protocol.v1.details import CONTENT, encode_verdicts
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.positions import positions_of
+from fedtrail.support.retry import retry
 
 FETCH_THREADS = 8
 _LEAST_IDLE_TIMEOUT = 1.0
@@ -127,11 +129,14 @@ def _fuse(
 
 
 def _open(actor: Actor, record: Record, give_up: float) -> Tensors:
-    while True:
+    """An input's tensors. It is rejected if no node has served it by `give_up`."""
+
+    def read() -> Tensors:
         actor.idle_timeout = min(IDLE_TIMEOUT, max(_LEAST_IDLE_TIMEOUT, give_up - time.monotonic()))
-        try:
-            return actor.reader.tensors(record)
-        except Unavailable:
-            if time.monotonic() + 0.5 >= give_up:
-                raise Rejected(Reason.UNAVAILABLE, record) from None
-            time.sleep(0.5)
+        return actor.reader.tensors(record)
+
+    pauses = takewhile(lambda pause: time.monotonic() + pause < give_up, repeat(0.5))
+    try:
+        return retry(read, Unavailable, pauses)
+    except Unavailable:
+        raise Rejected(Reason.UNAVAILABLE, record) from None

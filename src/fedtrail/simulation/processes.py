@@ -22,6 +22,7 @@ from fedtrail.roles.actor import Actor
 from fedtrail.simulation.deployment import LocalConsortium
 from fedtrail.simulation.plan import Simulation
 from fedtrail.simulation.progress import Progress
+from fedtrail.support.retry import retry_transient
 
 _LOOK_SECONDS = 0.25
 
@@ -84,7 +85,7 @@ def _serve() -> None:
 
     threading.Thread(target=follow_parent, daemon=True).start()
     actor = Actor(Chain(deployment), Kubo(node.url, node.token), keys, quiet=True)
-    loop.run(kind(actor, **state), loop.persist(actor.chain.sync).task(task))
+    loop.run(kind(actor, **state), retry_transient(actor.chain.sync).task(task))
     actor.chain.close()
 
 
