@@ -14,6 +14,7 @@ from typing import TypeVar
 import psutil
 
 from fedtrail.errors import FedtrailError
+from fedtrail.support import watchdog
 from fedtrail.support.retry import attempts, backoff
 
 LOOPBACK = "127.0.0.1"
@@ -52,10 +53,10 @@ def scratch_folder(name: str) -> Iterator[Path]:
 @contextmanager
 def run_with_watchdog(launch: Launch, folder: Path) -> Iterator[psutil.Process]:
     """Run a service that dies, and takes `folder` with it, when the block or this process ends."""
-    script = Path(__file__).with_name("warden.py")
+    command = [sys.executable, "-I", "-S", watchdog.__file__, str(folder), str(folder / LOG_NAME)]
     with (folder / LOG_NAME).open("ab") as output:
-        warden = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, folder, folder / LOG_NAME, *launch.command],
+        child = subprocess.Popen(
+            [*command, *launch.command],
             env=launch.env,
             cwd=folder,
             bufsize=0,
@@ -65,14 +66,14 @@ def run_with_watchdog(launch: Launch, folder: Path) -> Iterator[psutil.Process]:
             start_new_session=True,  # On Ctrl-C the service must outlive its users' clean-up.
         )
     try:
-        assert warden.stdout is not None
-        pid = warden.stdout.readline()
+        assert child.stdout is not None
+        pid = child.stdout.readline()
         if not pid:
             raise _failure(launch.name, "could not start", folder)
         yield psutil.Process(int(pid))
     finally:
         with suppress(subprocess.TimeoutExpired):
-            warden.communicate(b"\n", timeout=STOP_LIMIT_S)
+            child.communicate(b"\n", timeout=STOP_LIMIT_S)
 
 
 def await_ready(

@@ -11,8 +11,8 @@ from multiprocessing.process import BaseProcess
 from fedtrail.protocol.members import Role
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.positions import roles_of
-from fedtrail.support.executors import follow_parent
 from fedtrail.support.retry import backoff, retry_transient
+from fedtrail.support.watchdog import exit_with_parent
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 _EXIT_GRACE_SECONDS = 1.0  # For a process to log the step that ended its task.
@@ -82,6 +82,6 @@ class _TaskProcess:
 
 
 def _work(serve: Callable[[int], None], task: int) -> None:
-    follow_parent()
+    exit_with_parent()
     multiprocessing.set_start_method(None, force=True)  # A DataLoader starts as in any program.
     serve(task)

@@ -5,7 +5,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,6 +22,7 @@ from fedtrail.simulation.deployment import LocalConsortium
 from fedtrail.simulation.plan import Simulation
 from fedtrail.simulation.progress import Progress
 from fedtrail.support.retry import retry_transient
+from fedtrail.support.watchdog import exit_with_parent
 
 _LOOK_SECONDS = 0.25
 
@@ -74,16 +74,11 @@ def _process() -> Iterator["subprocess.Popen[bytes]"]:
 
 
 def _serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # At once, since loading the job takes a while.
     # The pipe is the parent's alone, so these pickles are its own.
     sys.path[:] = pickle.load(sys.stdin.buffer)
     deployment, node, keys, task, kind, state = pickle.load(sys.stdin.buffer)
-
-    def follow_parent() -> None:
-        os.read(0, 1)
-        os._exit(0)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
+    exit_with_parent()
     actor = Actor(Chain(deployment), Kubo(node.url, node.token), keys, quiet=True)
     loop.run(kind(actor, **state), retry_transient(actor.chain.sync).task(task))
     actor.chain.close()

@@ -2,14 +2,13 @@
 
 import multiprocessing
 import os
-import signal
-import threading
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 from fedtrail.errors import FedtrailError, InputError
+from fedtrail.support.watchdog import exit_with_parent
 
 _CONNECT_SECONDS = 10
 
@@ -58,7 +57,7 @@ def local_executor(most: int) -> Iterator[Executor | None]:
         yield None
         return
     before = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), follow_parent)
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), exit_with_parent)
     try:
         yield pool
     except BrokenExecutor:
@@ -69,15 +68,3 @@ def local_executor(most: int) -> Iterator[Executor | None]:
         for worker in set(multiprocessing.active_children()) - before:
             worker.kill()
         pool.shutdown(cancel_futures=True)
-
-
-def follow_parent() -> None:
-    """Have a process that `multiprocessing` started leave Ctrl-C to its parent, and die with it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(0)
-
-    threading.Thread(target=wait, daemon=True).start()
