@@ -158,7 +158,7 @@ def test_a_busy_port_is_named_and_another_can_be_chosen(folder):
 def test_a_hung_service_is_reported_and_can_be_stopped(folder, monkeypatch):
     node = persistent.start_kubo(folder)
     monkeypatch.setattr(daemon, "ANSWER_LIMIT_S", 0)
-    monkeypatch.setattr("fedtrail.ipfs.swarm.CALL_LIMIT_S", 0.1)
+    monkeypatch.setattr("fedtrail.devnet.processes.CALL_LIMIT_S", 0.1)
     os.kill(node.pid, signal.SIGSTOP)
     with pytest.raises(TransientError, match=f"pid {node.pid}"):
         persistent.running_kubo(folder)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.datasets import load_digits
 
-from fedtrail.ipfs.rpc import KuboNode
+from fedtrail.ipfs.kubo import KuboNode
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.terms import Policy
 from fedtrail.simulation.deployment import consortium_on

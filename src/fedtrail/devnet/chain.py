@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,18 +12,8 @@ from typing import Literal
 import psutil
 
 from fedtrail.chain.rpc import ChainRpc
-from fedtrail.devnet import ports, programs
-from fedtrail.devnet.processes import (
-    CALL_LIMIT_S,
-    LOG_NAME,
-    LOOPBACK,
-    Launch,
-    await_ready,
-    environment,
-    listening_port,
-    run_with_watchdog,
-    scratch_folder,
-)
+from fedtrail.devnet import ports, processes, programs
+from fedtrail.devnet.processes import LOG_NAME, LOOPBACK, Launch, environment, listening_port
 from fedtrail.errors import FedtrailError, InputError
 
 BLOCK_GAS_LIMIT = 30_000_000
@@ -60,31 +50,27 @@ def throwaway_chain(program: Literal["anvil", "ganache"] | None = None) -> Itera
         yield node
 
 
+def _ganache(stack: ExitStack) -> ChainNode:
+    return _throwaway(stack, ganache_launch(LOOPBACK, 0, sync=False))  # The system picks the port.
+
+
 def _anvil(stack: ExitStack) -> ChainNode:
     # Any caller can rewrite Anvil's storage, and it checks neither Host nor a WebSocket's Origin.
     # What keeps web pages out is a port that browsers refuse to connect to.
     for port in ports.blocked_by_browsers(LOOPBACK):
         try:
-            return _throwaway(stack, _anvil_launch(port), lambda anvil, _: listening_port(anvil))
+            return _throwaway(stack, _anvil_launch(port))
         except FedtrailError as error:
             if "Address already in use" not in str(error):  # Else another start has just taken it.
                 raise
     raise FedtrailError("All of the ports that would keep web pages from Anvil are in use.")
 
 
-def _ganache(stack: ExitStack) -> ChainNode:
-    launch = ganache_launch(LOOPBACK, 0, sync=False)  # The system picks the port as it is bound.
-    return _throwaway(stack, launch, lambda _, folder: ganache_port(folder))
-
-
-def _throwaway(
-    stack: ExitStack, launch: Launch, port_of: Callable[[psutil.Process, Path], int | None]
-) -> ChainNode:
+def _throwaway(stack: ExitStack, launch: Launch) -> ChainNode:
     """Start a chain that ends with `stack`."""
-    folder = stack.enter_context(scratch_folder(program := launch.name.lower()))
-    process = stack.enter_context(run_with_watchdog(launch, folder))
-    port = await_ready(launch.name, process, folder, lambda: port_of(process, folder))
-    return ChainNode(f"http://{LOOPBACK}:{port}", program, process.pid)
+    folder = stack.enter_context(processes.scratch_folder(program := launch.name.lower()))
+    url, pid = stack.enter_context(processes.run_with_watchdog(launch, folder))
+    return ChainNode(url, program, pid)
 
 
 def _anvil_launch(port: int) -> Launch:
@@ -98,7 +84,7 @@ def _anvil_launch(port: int) -> Launch:
         "--no-cors",
         "--quiet",
     ]
-    return Launch("Anvil", command, environment())
+    return Launch("Anvil", command, environment(), listening_port)
 
 
 def ganache_launch(host: str, port: int, *, sync: bool) -> Launch:
@@ -112,25 +98,18 @@ def ganache_launch(host: str, port: int, *, sync: bool) -> Launch:
     }
     core = programs.ganache().with_name("core.js")
     script = Path(__file__).with_name("ganache.js")
-    command = [
-        programs.node(),
-        script,
-        core,
-        host,
-        port,
-        "sync" if sync else "nosync",
-        json.dumps(options),
-    ]
-    return Launch("Ganache", list(map(str, command)), environment())
+    arguments = [host, str(port), "sync" if sync else "nosync", json.dumps(options)]
+    command = [str(programs.node()), str(script), str(core), *arguments]
+    return Launch("Ganache", command, environment(), _ganache_port)
 
 
 def answers(node: ChainNode) -> bool:
     """Whether the chain answers JSON-RPC."""
     with closing(ChainRpc(node.url)) as rpc:
-        return rpc.answers(CALL_LIMIT_S)
+        return rpc.answers(processes.CALL_LIMIT_S)
 
 
-def ganache_port(folder: Path) -> int | None:
+def _ganache_port(_: psutil.Process, folder: Path) -> int | None:
     """The port of the Ganache that logs to `folder`, once it has opened its database."""
     ready = re.search(rb"Ganache is ready on port (\d+)\n", (folder / LOG_NAME).read_bytes())
     return int(ready[1]) if ready else None

@@ -6,26 +6,18 @@ import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from itertools import repeat
 from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 import psutil
 
-from fedtrail.devnet.processes import (
-    LOG_NAME,
-    LOOPBACK,
-    START_LIMIT_S,
-    STOP_LIMIT_S,
-    Launch,
-    alive,
-    await_ready,
-)
+from fedtrail.devnet import processes
+from fedtrail.devnet.processes import LOG_NAME, LOOPBACK, START_LIMIT_S, STOP_LIMIT_S, Launch, alive
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.support.files import write_file
 from fedtrail.support.locks import locked
-from fedtrail.support.retry import attempts, wait_until
+from fedtrail.support.retry import wait_until
 
 VERSION = 1
 ANSWER_LIMIT_S = 20
@@ -86,12 +78,14 @@ def read_state(folder: Path) -> DaemonState | None:
         ) from None
 
 
-def find_process(folder: Path, state: DaemonState) -> psutil.Process | None:
+def find_process(folder: Path) -> psutil.Process | None:
     """The service's process, if it runs.
 
     The mark rules out a recycled pid. The working folder rules out the process of a folder that
     this one is a copy of, and follows a folder that was moved.
     """
+    if not (state := read_state(folder)):
+        return None
     with suppress(psutil.Error, OSError, ValueError, OverflowError):
         process = psutil.Process(state.pid)
         if process.environ().get(MARK) == state.mark and folder.samefile(process.cwd()):
@@ -99,23 +93,19 @@ def find_process(folder: Path, state: DaemonState) -> psutil.Process | None:
     return None
 
 
-def is_running(folder: Path, state: DaemonState, answers: Callable[[], bool]) -> bool:
-    """Whether the service serves; one that is starting or dying is waited for."""
-    process = find_process(folder, state)
-    for _ in attempts(repeat(0.02), ANSWER_LIMIT_S):
-        if not (process and alive(process)):
-            return False
-        if answers():
-            return True
-    raise TransientError(
-        f"The service in {folder} (pid {state.pid}) runs but does not answer at "
-        f"{state.settings.url}. Run `fedtrail down`, then `fedtrail up`."
-    )
+def is_running(folder: Path, url: str, answers: Callable[[], bool]) -> bool:
+    """Whether the service serves at `url`; one that is starting or dying is waited for."""
+    if not (process := find_process(folder)):
+        return False
+    if not wait_until(lambda: not alive(process) or answers(), 0.02, ANSWER_LIMIT_S):
+        raise TransientError(
+            f"The service in {folder} (pid {process.pid}) runs but does not answer at {url}. "
+            "Run `fedtrail down`, then `fedtrail up`."
+        )
+    return alive(process)
 
 
-def spawn(
-    folder: Path, settings: DaemonSettings, launch: Launch, ready: Callable[[Path], int | None]
-) -> DaemonState:
+def spawn(folder: Path, settings: DaemonSettings, launch: Launch) -> DaemonState:
     """Start the service detached. If it fails, the settings of the last start remain."""
     previous = read_state(folder)
     mark = secrets.token_hex(16)
@@ -140,7 +130,7 @@ def spawn(
         with child.stdin:
             _write_state(folder, state)
             child.stdin.write(b"\n")
-        await_ready(launch.name, process, folder, lambda: ready(folder))
+        processes.await_ready(launch, process, folder)
     except BaseException:
         child.kill()
         child.wait(STOP_LIMIT_S)
@@ -163,9 +153,7 @@ def run_in_foreground(folder: Path, settings: DaemonSettings, launch: Launch) ->
 
 def terminate(folder: Path) -> bool:
     """Stop the service, by force if it lingers. False if it was not running."""
-    state = read_state(folder)
-    process = find_process(folder, state) if state else None
-    if process is None:
+    if not (process := find_process(folder)):
         return False
     for send in (process.terminate, process.kill):
         with suppress(psutil.NoSuchProcess):

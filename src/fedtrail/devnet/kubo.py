@@ -8,20 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fedtrail.devnet import programs
-from fedtrail.devnet.processes import (
-    LOG_NAME,
-    LOOPBACK,
-    START_LIMIT_S,
-    Launch,
-    await_ready,
-    cause,
-    environment,
-    run_with_watchdog,
-    scratch_folder,
-)
+import psutil
+
+from fedtrail.devnet import processes, programs
+from fedtrail.devnet.processes import LOG_NAME, LOOPBACK, START_LIMIT_S, Launch, cause, environment
 from fedtrail.errors import FedtrailError
-from fedtrail.ipfs.rpc import KuboNode
+from fedtrail.ipfs.kubo import KuboNode
 
 
 @contextmanager
@@ -32,7 +24,7 @@ def throwaway_kubo(swarm_key: str | None = None) -> Iterator[KuboNode]:
     offline, and a request for content that it lacks fails at once.
     """
     token = secrets.token_hex(32)
-    with scratch_folder("kubo") as folder:
+    with processes.scratch_folder("kubo") as folder:
         repo = folder / "repo"
         create_repo(repo)
         config = json.loads((repo / "config").read_bytes())
@@ -42,9 +34,9 @@ def throwaway_kubo(swarm_key: str | None = None) -> Iterator[KuboNode]:
         (repo / "config").write_text(json.dumps(config))
         if swarm_key:
             (repo / "swarm.key").write_text(swarm_key)
-        with run_with_watchdog(kubo_launch(repo, online=bool(swarm_key)), folder) as process:
-            port = await_ready("Kubo", process, folder, lambda: rpc_port(folder))
-            yield KuboNode(f"http://{LOOPBACK}:{port}", token, process.pid)
+        launch = kubo_launch(repo, online=bool(swarm_key))
+        with processes.run_with_watchdog(launch, folder) as (url, pid):
+            yield KuboNode(url, token, pid)
 
 
 def create_repo(repo: Path) -> None:
@@ -110,10 +102,16 @@ def private_settings(rpc: str, token: str, swarm: str | None) -> dict[str, Any]:
 def kubo_launch(repo: Path, *, online: bool) -> Launch:
     """How to run Kubo on `repo`."""
     command = [str(programs.kubo()), "daemon", "--migrate=false"]
-    return Launch("Kubo", command if online else [*command, "--offline"], _environment(repo))
+    return Launch("Kubo", command if online else [*command, "--offline"], _environment(repo), _port)
 
 
-def rpc_port(folder: Path) -> int | None:
+def answers(node: KuboNode) -> bool:
+    """Whether the node's RPC answers to its token."""
+    with node.client() as kubo:
+        return kubo.succeeds("version", timeout=processes.CALL_LIMIT_S)
+
+
+def _port(_: psutil.Process, folder: Path) -> int | None:
     """The RPC port of the Kubo that logs to `folder`, once it is ready."""
     if b"Daemon is ready" not in (folder / LOG_NAME).read_bytes():
         return None

@@ -9,7 +9,6 @@ import ipaddress
 import json
 import logging
 import secrets
-from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -21,7 +20,7 @@ from fedtrail.devnet.daemon import DaemonSettings, DaemonState
 from fedtrail.devnet.processes import LOOPBACK, Launch
 from fedtrail.errors import InputError
 from fedtrail.ipfs import swarm
-from fedtrail.ipfs.rpc import KuboNode
+from fedtrail.ipfs.kubo import KuboNode
 from fedtrail.support.files import atomic_folder, write_file
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ def start_chain(folder: Path, port: int | None = None) -> ChainNode:
         settings = _rpc_settings(home, LOOPBACK, port)
         state = daemon.read_state(home)
         if not (state and state.settings == settings and running_chain(folder)):
-            state = daemon.spawn(home, settings, _prepare_chain(home, settings), chain.ganache_port)
+            state = daemon.spawn(home, settings, _prepare_chain(home, settings))
     return _chain_node(state)
 
 
@@ -60,7 +59,7 @@ def start_kubo(
         settings = _swarm_settings(home, settings, key, swarm_listen, swarm_port)
         state = daemon.read_state(home)
         if not (state and state.settings == settings and running_kubo(folder)):
-            state = daemon.spawn(home, settings, _prepare_kubo(home, settings, key), kubo.rpc_port)
+            state = daemon.spawn(home, settings, _prepare_kubo(home, settings, key))
     return _kubo_node(home, state)
 
 
@@ -118,13 +117,15 @@ def stop(folder: Path) -> bool:
 def running_chain(folder: Path) -> ChainNode | None:
     """The chain of `folder` if it runs. Raises TransientError if it runs but stays silent."""
     node = known_chain(folder)
-    return node if node and _is_running(folder / "chain", lambda: chain.answers(node)) else None
+    runs = node and daemon.is_running(folder / "chain", node.url, lambda: chain.answers(node))
+    return node if runs else None
 
 
 def running_kubo(folder: Path) -> KuboNode | None:
     """The Kubo of `folder` if it runs. Raises TransientError if it runs but stays silent."""
     node = known_kubo(folder)
-    return node if node and _is_running(folder / "kubo", lambda: swarm.answers(node)) else None
+    runs = node and daemon.is_running(folder / "kubo", node.url, lambda: kubo.answers(node))
+    return node if runs else None
 
 
 def known_chain(folder: Path) -> ChainNode | None:
@@ -153,15 +154,9 @@ def _kubo_node(home: Path, state: DaemonState) -> KuboNode:
     return KuboNode(state.settings.url, (home / "token").read_text().strip(), state.pid)
 
 
-def _is_running(home: Path, answers: Callable[[], bool]) -> bool:
-    state = daemon.read_state(home)
-    return state is not None and daemon.is_running(home, state, answers)
-
-
 def _require_stopped(home: Path) -> None:
-    state = daemon.read_state(home)
-    if state and daemon.find_process(home, state):
-        raise InputError(f"The service in {home} already runs (pid {state.pid}). Stop it first.")
+    if process := daemon.find_process(home):
+        raise InputError(f"The service in {home} already runs (pid {process.pid}). Stop it first.")
 
 
 def _ip_address(text: str) -> str:
@@ -197,9 +192,7 @@ def _swarm_settings(
 def _relocated(home: Path) -> bool:
     """Whether `home` last ran elsewhere, and has no process of its own to hold its ports."""
     state = daemon.read_state(home)
-    return bool(
-        state and state.settings.folder != str(home) and not daemon.find_process(home, state)
-    )
+    return bool(state and state.settings.folder != str(home) and not daemon.find_process(home))
 
 
 def _free_ports(home: Path, settings: DaemonSettings, name: str) -> None:
@@ -208,7 +201,7 @@ def _free_ports(home: Path, settings: DaemonSettings, name: str) -> None:
     if settings.swarm_port:
         wanted.append((settings.swarm_host, settings.swarm_port, f"{name}'s swarm"))
     state = daemon.read_state(home)
-    if state and daemon.find_process(home, state):
+    if state and daemon.find_process(home):
         for host, port, purpose in wanted:
             if port not in (state.settings.port, state.settings.swarm_port):
                 ports.require_free(host, port, purpose)

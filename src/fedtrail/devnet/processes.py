@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
@@ -23,16 +22,15 @@ START_LIMIT_S = 120
 STOP_LIMIT_S = 30
 CALL_LIMIT_S = 3
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class Launch:
-    """How to run a service."""
+    """How to run a service. `port`, given its process and folder, is None until it is ready."""
 
     name: str
     command: Sequence[str]
     env: Mapping[str, str]
+    port: Callable[[psutil.Process, Path], int | None]
 
 
 def environment() -> dict[str, str]:
@@ -51,8 +49,12 @@ def scratch_folder(name: str) -> Iterator[Path]:
 
 
 @contextmanager
-def run_with_watchdog(launch: Launch, folder: Path) -> Iterator[psutil.Process]:
-    """Run a service that dies, and takes `folder` with it, when the block or this process ends."""
+def run_with_watchdog(launch: Launch, folder: Path) -> Iterator[tuple[str, int]]:
+    """Run a service that dies, and takes `folder` with it, when the block or this process ends.
+
+    Yields:
+        Its address on loopback and its pid, once it is ready.
+    """
     command = [sys.executable, "-I", "-S", watchdog.__file__, str(folder), str(folder / LOG_NAME)]
     with (folder / LOG_NAME).open("ab") as output:
         child = subprocess.Popen(
@@ -70,23 +72,22 @@ def run_with_watchdog(launch: Launch, folder: Path) -> Iterator[psutil.Process]:
         pid = child.stdout.readline()
         if not pid:
             raise _failure(launch.name, "could not start", folder)
-        yield psutil.Process(int(pid))
+        process = psutil.Process(int(pid))
+        yield f"http://{LOOPBACK}:{await_ready(launch, process, folder)}", process.pid
     finally:
         with suppress(subprocess.TimeoutExpired):
             child.communicate(b"\n", timeout=STOP_LIMIT_S)
 
 
-def await_ready(
-    name: str, process: psutil.Process, folder: Path, probe: Callable[[], T | None]
-) -> T:
-    """Return the probe's first result, or fail with the cause from the log in `folder`."""
+def await_ready(launch: Launch, process: psutil.Process, folder: Path) -> int:
+    """Return the service's port, or fail with the cause from the log in `folder`."""
     # The pauses grow slowly, so that a start is noticed within a fortieth of its time.
     for _ in attempts(backoff(0.003, 0.1, factor=1.025), START_LIMIT_S):
         if not alive(process):
-            raise _failure(name, "stopped while starting", folder)
-        if (result := probe()) is not None:
-            return result
-    raise _failure(name, f"was not ready after {START_LIMIT_S} s", folder)
+            raise _failure(launch.name, "stopped while starting", folder)
+        if port := launch.port(process, folder):
+            return port
+    raise _failure(launch.name, f"was not ready after {START_LIMIT_S} s", folder)
 
 
 def alive(process: psutil.Process) -> bool:
@@ -97,7 +98,7 @@ def alive(process: psutil.Process) -> bool:
         return False
 
 
-def listening_port(process: psutil.Process) -> int | None:
+def listening_port(process: psutil.Process, _: Path) -> int | None:
     """The TCP port on which `process` listens, once it does."""
     with suppress(psutil.Error, OSError):  # It may have just died.
         for connection in process.net_connections("tcp"):

@@ -6,14 +6,16 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, cast
 
-from fedtrail.errors import FedtrailError, Unavailable
+from fedtrail.errors import FedtrailError, TransientError, Unavailable
 from fedtrail.ipfs.cids import RAW, cid_of, cid_text
 from fedtrail.ipfs.rpc import KuboError, KuboRpc, KuboTimeout
 from fedtrail.ipfs.unixfs import ADD_OPTIONS, LEAF_BYTES, Hashed
+from fedtrail.support.documents import parse_json
 from fedtrail.support.streams import Chunk
 
 IDLE_TIMEOUT = 30.0  # Seconds without a byte, after which content counts as unavailable.
@@ -22,6 +24,19 @@ _ADD_SECONDS = 300.0
 _PROBE_THREADS = 64
 _CHECK_DISK = "Check the disk that it stores on."
 _MAX_ARGUMENTS = 5000  # CIDs in one request, whose headers Go limits to 1 MiB.
+
+
+@dataclass(frozen=True)
+class KuboNode:
+    """A node whose RPC at `url` + `/api/v0/…` needs the header `Authorization: Bearer token`."""
+
+    url: str
+    token: str = field(repr=False)
+    pid: int
+
+    def client(self) -> "closing[Kubo]":
+        """A client of this node, for a `with` block."""
+        return closing(Kubo(self.url, self.token))
 
 
 class Kubo:
@@ -48,7 +63,7 @@ class Kubo:
 
         query = ADD_OPTIONS | {"pin": "true", "quieter": "true"}
         try:
-            answer = self._rpc.upload("add", query, _ADD_SECONDS, leaves())
+            answer = self._rpc.ask("add", query, _ADD_SECONDS, leaves())
             # Kubo names the root only after it has pinned it; a failure shows as its absence.
             self._confirm_pins("add", answer, [hashed.cid])
         except BaseException as error:
@@ -121,9 +136,19 @@ class Kubo:
             self._require_storage()
         return set(left)
 
-    def call(self, command: str, **arguments: str) -> Any:
+    def call(self, command: str, timeout: float = IDLE_TIMEOUT, **query: Sequence[str]) -> Any:
         """Any other command that answers with one JSON value."""
-        return self._rpc.call(command, arguments, IDLE_TIMEOUT)
+        try:
+            return parse_json(self._rpc.ask(command, query, timeout), object)
+        except ValueError:
+            raise KuboError(f"Kubo at {self.url} gave no JSON for `{command}`.") from None
+
+    def succeeds(self, command: str, timeout: float, **query: Sequence[str]) -> bool:
+        """Whether the node carries out a command within `timeout` seconds."""
+        with suppress(TransientError):
+            self.call(command, timeout, **query)
+            return True
+        return False
 
     def _cat(self, cids: Sequence[bytes], size: int, idle_timeout: float) -> Iterator[bytes]:
         """The `size` bytes that the node gives for these files. A missing one would hang."""
@@ -156,7 +181,7 @@ class Kubo:
         block = os.urandom(LEAF_BYTES)  # One that the node already holds would not be written.
         name = cid_text(cid_of(block, RAW))
         try:
-            if name.encode() not in self._rpc.upload("block/put", {}, IDLE_TIMEOUT, [block]):
+            if name.encode() not in self._rpc.ask("block/put", {}, IDLE_TIMEOUT, [block]):
                 raise KuboError(f"Kubo at {self.url} did not finish `block/put`.")
         except KuboError as error:
             raise KuboError(f"{error} {_CHECK_DISK}") from None

@@ -7,9 +7,7 @@ show. So a 200 proves nothing, and callers check the answer itself.
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
@@ -24,15 +22,7 @@ Query = Mapping[str, str | Sequence[str]]
 
 _MAX_ANSWER_BYTES = 16 << 20
 _BULK_BYTES = 256 << 10
-
-
-@dataclass(frozen=True)
-class KuboNode:
-    """A node whose RPC at `url` + `/api/v0/…` needs the header `Authorization: Bearer token`."""
-
-    url: str
-    token: str = field(repr=False)
-    pid: int
+_BINARY = "application/octet-stream"
 
 
 class KuboError(TransientError):
@@ -48,7 +38,7 @@ class _Failure(msgspec.Struct, rename="pascal"):
 
 
 class KuboRpc:
-    """One node's RPC."""
+    """The requests to one node. Only `Kubo` makes them."""
 
     def __init__(self, url: str, token: str | None) -> None:
         self.address = host_of(url)
@@ -58,48 +48,26 @@ class KuboRpc:
         self._http.close()
         self._bulk_http.close()
 
-    def ask(self, command: str, query: Query, seconds: float) -> bytes:
-        """A command's whole answer."""
-        with self._post(self._http, command, query, seconds) as response:
-            return response.read(_MAX_ANSWER_BYTES)
-
-    def call(self, command: str, query: Query, seconds: float) -> Any:
-        """A command's answer, which is one JSON value."""
-        try:
-            return parse_json(self.ask(command, query, seconds), object)
-        except ValueError:
-            raise KuboError(f"Kubo at {self.address} gave no JSON for `{command}`.") from None
-
-    def upload(self, command: str, query: Query, seconds: float, file: Iterable[bytes]) -> bytes:
-        """The answer of a command that takes a file, which is sent as it comes."""
-        boundary = secrets.token_hex(16)
-        before = (
-            f'--{boundary}\r\nContent-Disposition: form-data; name="file"\r\n'
-            "Content-Type: application/octet-stream\r\n\r\n"
-        )
-        body = chain([before.encode()], file, [f"\r\n--{boundary}--\r\n".encode()])
-        form = f"multipart/form-data; boundary={boundary}"
-        with self._post(self._http, command, query, seconds, body, form) as response:
+    def ask(
+        self, command: str, query: Query, seconds: float, file: Iterable[bytes] | None = None
+    ) -> bytes:
+        """A command's whole answer. A `file` is uploaded as it comes."""
+        with self._post(self._http, command, query, seconds, file) as response:
             return response.read(_MAX_ANSWER_BYTES)
 
     def download(self, command: str, query: Query, seconds: float, size: int) -> Iterator[bytes]:
         """An answer of about `size` bytes, as it comes."""
         # Kubo's chunks are 4 KiB. For a large answer, joining them costs more than connecting anew.
         http = self._bulk_http if size > _BULK_BYTES else self._http
-        with self._post(http, command, query, seconds) as response:
+        with self._post(http, command, query, seconds, None) as response:
             yield from arriving(response)
 
     @contextmanager
     def _post(
-        self,
-        http: Http,
-        command: str,
-        query: Query,
-        seconds: float,
-        body: Iterable[bytes] | None = None,
-        content_type: str = "application/octet-stream",
+        self, http: Http, command: str, query: Query, seconds: float, file: Iterable[bytes] | None
     ) -> Iterator[BaseHTTPResponse]:
         node, path = f"Kubo at {self.address}", f"api/v0/{command}?{urlencode(query, doseq=True)}"
+        body, content_type = (None, _BINARY) if file is None else _multipart(file)
         try:
             with http.request("POST", path, seconds, body, content_type) as response:
                 if response.status in (401, 403):
@@ -116,6 +84,15 @@ class KuboRpc:
                 f"{node} does not answer ({error.__cause__ or error}). "
                 "`fedtrail up` starts a local one."
             ) from None
+
+
+def _multipart(file: Iterable[bytes]) -> tuple[Iterable[bytes], str]:
+    """A form that holds one file, and its content type. urllib3's own would buffer the file."""
+    boundary = secrets.token_hex(16)
+    headers = f'Content-Disposition: form-data; name="file"\r\nContent-Type: {_BINARY}'
+    before, after = f"--{boundary}\r\n{headers}\r\n\r\n", f"\r\n--{boundary}--\r\n"
+    body = chain([before.encode()], file, [after.encode()])
+    return body, f"multipart/form-data; boundary={boundary}"
 
 
 def _reason(response: BaseHTTPResponse) -> str:

@@ -5,13 +5,11 @@ import re
 import secrets
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from typing import Any
 
-from fedtrail.errors import InputError, TransientError
-from fedtrail.ipfs.rpc import KuboNode, KuboRpc
+from fedtrail.errors import InputError
+from fedtrail.ipfs.kubo import KuboNode
 
-_QUICK_LIMIT_S, _BUSY_LIMIT_S = 3, 30
+_DIAL_SECONDS = 3
 
 _KEY_HEADER = "/key/swarm/psk/1.0.0/\n/base16/\n"
 _PEER = re.compile(
@@ -56,7 +54,8 @@ def peer_id(address: str) -> str:
 
 def swarm_addresses(node: KuboNode) -> list[str]:
     """The addresses that other nodes can name as peers, loopback last. Empty without a swarm."""
-    addresses = _call(node, "id")["Addresses"] or []
+    with node.client() as kubo:
+        addresses = kubo.call("id")["Addresses"] or []
     return sorted(addresses, key=lambda a: (a.startswith(("/ip4/127.", "/ip6/::1/")), a))
 
 
@@ -68,37 +67,15 @@ def connect_peers(node: KuboNode, peers: Iterable[str]) -> list[str]:
     routes: dict[str, list[str]] = {}
     for address in filter(is_peer_address, peers):
         routes.setdefault(peer_id(address), []).append(address)
-    own = _call(node, "id")
-    routes.pop(own["ID"], None)
-    if not own["Addresses"]:  # It is offline.
-        return list(routes)
-    for connection in (_call(node, "swarm/peers")["Peers"] or []) if routes else []:
-        routes.pop(connection["Peer"], None)
-
-    def fails(peer: str) -> bool:
-        try:
-            _call(node, "swarm/connect", *routes[peer])
-        except TransientError:
-            return True
-        return False
-
-    with ThreadPoolExecutor(32) as pool:
-        return [
-            peer for peer, failed in zip(routes, pool.map(fails, routes), strict=True) if failed
-        ]
-
-
-def answers(node: KuboNode) -> bool:
-    """Whether the node's RPC answers to its token."""
-    try:
-        _call(node, "version")
-    except TransientError:
-        return False
-    return True
-
-
-def _call(node: KuboNode, command: str, *arguments: str) -> Any:
-    # A dial or a probe is given up soon. The rest only fails if the node does.
-    seconds = _QUICK_LIMIT_S if command in ("swarm/connect", "version") else _BUSY_LIMIT_S
-    with closing(KuboRpc(node.url, node.token)) as rpc:
-        return rpc.call(command, {"arg": arguments}, seconds)
+    with node.client() as kubo, ThreadPoolExecutor(32) as pool:
+        own = kubo.call("id")
+        routes.pop(own["ID"], None)
+        if not (routes and own["Addresses"]):  # A node with no address is offline.
+            return list(routes)
+        for connection in kubo.call("swarm/peers")["Peers"] or []:
+            routes.pop(connection["Peer"], None)
+        dials = {
+            peer: pool.submit(kubo.succeeds, "swarm/connect", _DIAL_SECONDS, arg=route)
+            for peer, route in routes.items()
+        }
+        return [peer for peer, dial in dials.items() if not dial.result()]

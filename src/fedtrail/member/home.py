@@ -24,8 +24,7 @@ from fedtrail.support.files import read_small, write_file
 
 if TYPE_CHECKING:
     from fedtrail.chain.client import Chain
-    from fedtrail.ipfs.kubo import Kubo
-    from fedtrail.ipfs.rpc import KuboNode
+    from fedtrail.ipfs.kubo import Kubo, KuboNode
     from fedtrail.protocol.ledger import Ledger
     from fedtrail.roles.actor import Actor
 
@@ -148,7 +147,7 @@ class Home:
     def node(self) -> "KuboNode":
         """The Kubo node that FEDTRAIL_IPFS names, or else this home's own."""
         from fedtrail.devnet.persistent import known_kubo
-        from fedtrail.ipfs.rpc import KuboNode
+        from fedtrail.ipfs.kubo import KuboNode
 
         if url := os.environ.get("FEDTRAIL_IPFS"):
             return KuboNode(url, os.environ.get("FEDTRAIL_IPFS_TOKEN", "none"), pid=0)

@@ -18,7 +18,7 @@ from fedtrail.devnet import persistent, programs
 from fedtrail.devnet.chain import ChainNode
 from fedtrail.errors import InputError
 from fedtrail.ipfs import swarm
-from fedtrail.ipfs.rpc import KuboNode
+from fedtrail.ipfs.kubo import KuboNode
 from fedtrail.member import peers
 from fedtrail.member.doctor import Check, examine
 from fedtrail.member.home import Home, HomeClient

@@ -8,8 +8,7 @@ from fedtrail.chain.client import Chain
 from fedtrail.chain.deploy import admit_first_operator, deploy_contracts
 from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.devnet.kubo import throwaway_kubo
-from fedtrail.ipfs.kubo import Kubo
-from fedtrail.ipfs.rpc import KuboNode
+from fedtrail.ipfs.kubo import Kubo, KuboNode
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
 from fedtrail.roles import operator
