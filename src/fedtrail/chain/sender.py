@@ -81,9 +81,10 @@ class Sender:
         """
         call = {"from": address_text(key.public.address), "data": "0x" + data.hex()}
         call |= {"to": to} if to else {}
-        limit = gas and max(gas, self._least_gas.get(data[:4], 0))
+        limit = max(gas, self._least_gas.get(data[:4], 0)) if gas else None
         try:
-            if not (receipt := limit and self._attempt(key, call, limit)):
+            receipt = self._attempt(key, call, limit) if limit else None
+            if not receipt:
                 limit = self._estimate(call)
                 if gas:
                     self._least_gas[data[:4]] = limit

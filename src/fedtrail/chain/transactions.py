@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ _FEES_SECONDS = 5.0
 _NONCE_TRIES = 5
 _REPEATS = 3
 _BATCH = 64
+# Another transaction has this nonce: a stuck one, or one from a copy of the key.
 _TAKEN = re.compile("nonce|underpriced|replacement", re.IGNORECASE)
 
 Fields = Mapping[str, Any]
@@ -115,7 +117,7 @@ class Transactions:
     def send(self, key: Key, fields: Fields) -> Receipt:
         """Send a transaction and wait for it. It replaces the key's last one, if that is stuck."""
         stuck = self._passed_over(key)
-        for tries_left in reversed(range(_NONCE_TRIES)):
+        for attempt, _ in enumerate(attempts(repeat(0.1, _NONCE_TRIES - 1)), start=1):
             fees = self.fees().above(stuck) if stuck else self.fees()
             try:
                 with self.nonce_lock():
@@ -124,10 +126,9 @@ class Transactions:
                     self._broadcast(transaction)
             except RpcError as error:
                 self._fees_at = float("-inf")
-                if not (tries_left and _TAKEN.search(str(error))):
+                if attempt == _NONCE_TRIES or not _TAKEN.search(str(error)):
                     raise
-                stuck = stuck and fees
-                time.sleep(0.1)  # A copy of this key took the nonce.
+                stuck = fees if stuck else None  # A replacement must offer more next time.
             else:
                 if receipt := self._receipt(transaction):
                     return receipt

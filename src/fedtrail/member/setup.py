@@ -57,7 +57,26 @@ class Setup(HomeClient):
         rpc_port: int | None = None,
         ipfs_port: int | None = None,
     ) -> Running:
-        """Start the home's Kubo node and, unless it joins a deployment, its own chain."""
+        """Start the home's Kubo node and, unless it joins a deployment, its own chain.
+
+        The first call also makes a key, and deploys the contracts on the home's own chain. A port
+        or an address that is left out stays as it was at the last start.
+
+        Args:
+            join: The deployment file of a consortium to join.
+            rpc: This member's own node of the joined deployment's chain.
+            swarm_listen: The IP address on which Kubo accepts other members' nodes.
+            swarm_port: The port on which it accepts them.
+            rpc_port: The port of the home's own chain.
+            ipfs_port: The port of Kubo's RPC.
+
+        Returns:
+            The deployment, the services and the home's address.
+
+        Raises:
+            InputError: A setting is wrong, or the home belongs to another deployment.
+            FedtrailError: A program cannot be installed or started, or its port is in use.
+        """
         home = self.home
         with _setup_lock(home):
             if rpc and not (join or home.joined):
@@ -93,7 +112,17 @@ class Setup(HomeClient):
         return persistent.stop(self.home.services)
 
     def doctor(self, names: Sequence[str] = ()) -> list[Check]:
-        """Check the programs, services, chain, clock, key and membership, or only `names`."""
+        """Check the programs, services, chain, clock, key and membership, or only `names`.
+
+        Args:
+            names: The checks to make, such as `chain` or `peers`. All of them if it is empty.
+
+        Returns:
+            One result for each check. A fault is a result, and is not raised.
+
+        Raises:
+            InputError: There is no check of such a name.
+        """
         return examine(self.home, names)
 
     def deploy(
@@ -107,7 +136,21 @@ class Setup(HomeClient):
     ) -> Path:
         """Deploy to any EVM node, with this home's key as the operator's.
 
-        Returns the file that members join with, which names `members_rpc` as their node.
+        Args:
+            url: The node's JSON-RPC address.
+            out: Where to write the members' file. By default it goes into the home.
+            members_rpc: The node that this file names. By default it is `url`, unless that could
+                hold an API key.
+            name: The operator's name as a member.
+            confirmations: The blocks that must follow a record before it is built on. By default
+                they follow from the chain's finality.
+
+        Returns:
+            The file that members join with.
+
+        Raises:
+            InputError: The home belongs to another deployment, or `out` is another file.
+            FedtrailError: The chain cannot take the contracts, or the key has too little ether.
         """
         _require_replaceable(home := self.home, out)
         with _setup_lock(home):
@@ -123,7 +166,18 @@ class Setup(HomeClient):
     def serve(
         self, service: str, host: str, port: int, swarm_listen: str | None, swarm_port: int | None
     ) -> NoReturn:
-        """Replace this process with the `chain` or with Kubo, as a container needs."""
+        """Replace this process with the `chain` or with Kubo, as a container needs.
+
+        Args:
+            service: `chain`, or anything else for Kubo.
+            host: The IP address of its RPC.
+            port: The port of its RPC.
+            swarm_listen: The IP address on which Kubo accepts other members' nodes.
+            swarm_port: The port on which it accepts them.
+
+        Raises:
+            InputError: The service already runs, or a setting is wrong.
+        """
         if service == "chain":
             persistent.serve_chain(self.home.services, host, port)
         persistent.serve_kubo(
