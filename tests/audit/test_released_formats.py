@@ -107,7 +107,7 @@ def test_command_gives_the_fixed_json_and_exit_statuses(cli, tmp_path):
     assert "same checkpoint" in cli("checkpoint", TRUST, "--bundle", BUNDLE).stdout
 
 
-def test_audit_loads_neither_torch_nor_web3():
+def test_audit_loads_neither_torch_nor_eth_account():
     command = [
         sys.executable,
         "-X",
@@ -124,4 +124,4 @@ def test_audit_loads_neither_torch_nor_web3():
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"torch", "web3", "sklearn", "polars"}
+    assert not loaded & {"torch", "eth_account", "sklearn", "polars"}

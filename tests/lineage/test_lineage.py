@@ -137,7 +137,7 @@ def test_a_clustering_comes_from_the_group_means_and_the_encoder(consortium):
 
 def test_a_deep_history_with_many_paths_needs_no_recursion(request):
     request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
-    sys.setrecursionlimit(1000)  # Python's own; importing web3 raises it.
+    sys.setrecursionlimit(1000)  # Python's own; importing eth_account raises it.
     scribe = Scribe()
     releases = [scribe.publish("m@0")]
     for version in range(1, 1100):
@@ -301,12 +301,12 @@ def test_a_file_leads_to_the_signed_off_model_and_not_to_a_parentless_release(tm
     assert find_parent(Reader(scribe.ledger, [], no_content), file) == task.rounds[1].result
 
 
-def test_the_command_reads_the_chain_without_web3_or_torch(story, monkeypatch):
+def test_the_command_reads_the_chain_without_eth_account_or_torch(story, monkeypatch):
     monkeypatch.setenv("FEDTRAIL_HOME", str(story.home))
     command = [sys.executable, "-X", "importtime", "-m", "fedtrail", "lineage", "tuned", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "urllib3" in imported and not imported & {"web3", "torch", "polars"}
+    assert "urllib3" in imported and not imported & {"eth_account", "torch", "polars"}
     answer = json.loads(done.stdout)
     assert answer["releases"] == ["tuned@1", "detector@1"]
     entries = story.simulation.auditor.ledger.entries
