@@ -167,7 +167,7 @@ def test_live_audit_waits_for_lost_files_side_by_side(consortium, nodes, monkeyp
     publish_unserved(consortium.admit("stranger", Role(0)), 20)
     lost = [record for record in consortium.chain.ledger.records.values() if record.cid]
     cid, size = consortium.kubo.add([content := os.urandom(200_000)])
-    served, waited_for = replace(lost[0], cid=cid, details=CONTENT.pack(size, 0)), []
+    served, waited_for = replace(lost[0], cid=cid, body=replace(lost[0].body, size=size)), []
 
     class Impatient(Kubo):
         def stream(self, cid, size, idle_timeout=None):
