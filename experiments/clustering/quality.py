@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from experiments.clustering.datasets import CVRR, latents, tracks_of, truth_of
-from experiments.clustering.federation import federate
 from experiments.clustering.output import print_table
-from experiments.clustering.scenes import SCENES
 from fedtrail.clustering import KMedoids, cluster
 from fedtrail.clustering.methods import method_for
 from fedtrail.clustering.parts import partition
 from fedtrail.clustering.paths import trace
+from tests.harness.clustering_task import federate
+from tests.harness.route_scenes import SCENES
 
 SEEDS = (0, 1, 2)
 

@@ -14,7 +14,6 @@ from sklearn.linear_model import RidgeCV
 
 from experiments.clustering import updates
 from experiments.clustering.datasets import shanghai_trips
-from experiments.clustering.federation import SECRET, federate
 from experiments.clustering.output import print_table
 from fedtrail.clustering import federated
 from fedtrail.clustering.features import paths_of
@@ -22,6 +21,7 @@ from fedtrail.clustering.groups import assign
 from fedtrail.clustering.paths import trace
 from fedtrail.clustering.privacy import quantise, rotation
 from fedtrail.trajectories.projection import reproject
+from tests.harness.clustering_task import SECRET, federate
 
 KNOWN = 300
 NEAR = 500  # metres

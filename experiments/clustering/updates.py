@@ -9,11 +9,11 @@ import torch
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import cosine_similarity
 
-from experiments.clustering.federation import SECRET
 from experiments.clustering.output import print_table
 from fedtrail.clustering import federated, network
 from fedtrail.clustering.paths import trace
 from fedtrail.trajectories.projection import reproject
+from tests.harness.clustering_task import SECRET
 
 TRIALS = 100
 CANDIDATES = 100

@@ -1,21 +1,21 @@
 """The default detector, trained by `fedtrail simulate`: its score, and how well that holds up.
 
-FEDTRAIL_DATA=DIR python experiments/detection/accuracy.py
+FEDTRAIL_DATA=DIR python -m experiments.detection.accuracy
 """
 
-import ngsim
 import numpy as np
 import polars as pl
-from federation import run_plan
-from irregular import with_irregular_events
-from output import header, row
-from scenes import ORDINARY
-from sensors import drifting, moved, resampled
 
+from experiments.detection import ngsim
+from experiments.detection.federation import run_plan
+from experiments.detection.output import header, row
 from fedtrail.detection import detect
 from fedtrail.trajectories import read
 from fedtrail.trajectories.projection import to_degrees
 from fedtrail.trajectories.traffic import drive
+from tests.harness.irregular_events import with_irregular_events
+from tests.harness.ordinary_traffic import ORDINARY
+from tests.harness.sensors import drifting, moved, resampled
 
 SENSORS = [(30, 0.05), (10, 0.03), (5, 0.1), (1, 0.3)]  # Hz, metres of noise
 

@@ -1,11 +1,11 @@
 """δ, the other areas' weight together, from 0 to 1.
 
-FEDTRAIL_DATA=DIR python experiments/detection/delta.py
+FEDTRAIL_DATA=DIR python -m experiments.detection.delta
 """
 
-import ngsim
-from federation import SHORT, Run
-from output import header, plot, row, spread
+from experiments.detection import ngsim
+from experiments.detection.federation import SHORT, Run
+from experiments.detection.output import header, plot, row, spread
 
 DELTAS = 0.0, 0.25, 0.5, 0.75, 1.0
 

@@ -6,13 +6,13 @@ import sys
 from dataclasses import astuple, dataclass
 from functools import cache
 
-import ngsim
 import numpy as np
 import platformdirs
 import torch
-from baselines import Cnn, CnnVae
 from safetensors import numpy as safetensors
 
+from experiments.detection import ngsim
+from experiments.detection.baselines import Cnn, CnnVae
 from fedtrail.detection import models, training
 from fedtrail.fl.rules import fusion_v1
 from fedtrail.fl.training.seeding import seeded
@@ -37,7 +37,7 @@ class Run:
     steps: int = training.STEPS
 
     def model(self, round_=ROUNDS, of="global"):
-        """The model after a round: the global one, or the "target" area's before fusion_v1."""
+        """The model after a round: the global one, or the "target" area's before fusion."""
         prefix = f"{of}/{round_}/"
         tensors = {
             k.removeprefix(prefix): v for k, v in _history(self).items() if k.startswith(prefix)

@@ -1,11 +1,11 @@
 """The paper's Fig. 7: the target's area model and the global model on the target's data.
 
-FEDTRAIL_DATA=DIR python experiments/detection/figure7.py
+FEDTRAIL_DATA=DIR python -m experiments.detection.figure7
 """
 
-import ngsim
-from federation import ROUNDS, Run
-from output import header, plot, row, spread
+from experiments.detection import ngsim
+from experiments.detection.federation import ROUNDS, Run
+from experiments.detection.output import header, plot, row, spread
 
 
 def main():

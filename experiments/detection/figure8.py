@@ -1,11 +1,11 @@
 """The paper's Fig. 8: each area trained alone, and the global model, on all areas' data.
 
-FEDTRAIL_DATA=DIR python experiments/detection/figure8.py
+FEDTRAIL_DATA=DIR python -m experiments.detection.figure8
 """
 
-import ngsim
-from federation import ROUNDS, Run
-from output import header, plot, row, spread
+from experiments.detection import ngsim
+from experiments.detection.federation import ROUNDS, Run
+from experiments.detection.output import header, plot, row, spread
 
 
 def f1(areas, round_, scored_on):

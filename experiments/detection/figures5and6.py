@@ -3,17 +3,17 @@
 The nodes are Kubo nodes in a private swarm. Each uploads models of the detector's size, and then
 downloads those of the next node.
 
-python experiments/detection/figures5and6.py
+python -m experiments.detection.figures5and6
 """
 
 from contextlib import ExitStack, closing
 
-import ngsim
 import numpy as np
 import psutil
-from output import header, plot, row, spread
 from safetensors.torch import save
 
+from experiments.detection import ngsim
+from experiments.detection.output import header, plot, row, spread
 from fedtrail.detection import models
 from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.ipfs.kubo import Kubo

@@ -1,6 +1,6 @@
 """Time `detect` from a CSV file to its alerts, start-up aside, on one size and on ten times it.
 
-FEDTRAIL_DATA=DIR python experiments/detection/speed.py [MODEL]
+FEDTRAIL_DATA=DIR python -m experiments.detection.speed [MODEL]
 """
 
 import statistics
@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import ngsim
 import polars as pl
 
+from experiments.detection import ngsim
 from fedtrail.detection import detect, models, training
 from fedtrail.fl.training.seeding import seeded
 from fedtrail.support.tables import write_csv

@@ -1,12 +1,13 @@
 """The paper's Table III: four networks after 3, 5 and 10 rounds, on the labelled files.
 
-FEDTRAIL_DATA=DIR python experiments/detection/table3.py
+FEDTRAIL_DATA=DIR python -m experiments.detection.table3
 """
 
-import ngsim
 import numpy as np
-from federation import NETWORKS, Run
-from output import header, row, spread
+
+from experiments.detection import ngsim
+from experiments.detection.federation import NETWORKS, Run
+from experiments.detection.output import header, row, spread
 
 
 def at_best_threshold(model, papers):

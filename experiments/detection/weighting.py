@@ -1,11 +1,11 @@
 """Weights by inverse distance, against the paper's equations as printed and plain FedAvg.
 
-FEDTRAIL_DATA=DIR python experiments/detection/weighting.py
+FEDTRAIL_DATA=DIR python -m experiments.detection.weighting
 """
 
-import ngsim
-from federation import SHORT, Run
-from output import header, row, spread
+from experiments.detection import ngsim
+from experiments.detection.federation import SHORT, Run
+from experiments.detection.output import header, row, spread
 
 WEIGHTINGS = {"inverse distance": "distance", "plain FedAvg": "mean", "as printed": "printed"}
 

@@ -12,12 +12,12 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
-from experiments.clustering.federation import SECRET, federate
-from experiments.clustering.scenes import bend, city, crowded, junction, motorway
 from fedtrail.clustering import cluster, federated
 from fedtrail.clustering.privacy import form_groups, group_means, quantise, rotation
 from fedtrail.errors import InputError
 from fedtrail.trajectories.projection import reproject
+from tests.harness.clustering_task import SECRET, federate
+from tests.harness.route_scenes import bend, city, crowded, junction, motorway
 
 
 @pytest.fixture(scope="module")

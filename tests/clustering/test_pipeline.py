@@ -10,12 +10,12 @@ import pytest
 from sklearn import metrics
 from sklearn.metrics import adjusted_rand_score
 
-from experiments.clustering.scenes import SCENES, bend, crowded, drive, speeds, turned
 from fedtrail.clustering import cluster, parts, sweep
 from fedtrail.clustering.methods import Clusterer, Reducer
 from fedtrail.clustering.results import assess
 from fedtrail.errors import InputError
 from fedtrail.trajectories.projection import to_degrees
+from tests.harness.route_scenes import SCENES, bend, crowded, drive, speeds, turned
 
 
 @pytest.fixture(scope="module")

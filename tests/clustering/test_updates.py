@@ -9,12 +9,12 @@ import polars as pl
 import pytest
 import torch
 
-from experiments.clustering.federation import SECRET, federate
-from experiments.clustering.scenes import bend, city
 from fedtrail.clustering import federated
 from fedtrail.fl.training.torch_trainer import tensors_of
 from fedtrail.jobs.code import code_for
 from fedtrail.protocol.terms import Policy
+from tests.harness.clustering_task import SECRET, federate
+from tests.harness.route_scenes import bend, city
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from experiments.detection.irregular import with_irregular_events
-from experiments.detection.scenes import ORDINARY
-from experiments.detection.sensors import drifting, moved, resampled
 from fedtrail.detection import detect, scoring
 from fedtrail.detection.grid import resample
 from fedtrail.detection.labels import NAMES
@@ -26,6 +23,9 @@ from tests.detection.roads import (
     traffic,
     wave,
 )
+from tests.harness.irregular_events import with_irregular_events
+from tests.harness.ordinary_traffic import ORDINARY
+from tests.harness.sensors import drifting, moved, resampled
 
 
 def found(tracks, detector):

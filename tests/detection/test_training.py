@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from experiments.detection.sensors import resampled
 from fedtrail.detection import detect, models, scoring, training, windows
 from fedtrail.detection.labels import NAMES
 from fedtrail.detection.synthesis import with_anomalies
 from fedtrail.errors import InputError
 from fedtrail.fl.training.seeding import seeded
 from tests.detection.roads import TIME, path, tracks_of, traffic, wave
+from tests.harness.sensors import resampled
 
 
 def trained(examples, seed, architecture="dilated"):
