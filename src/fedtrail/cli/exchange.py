@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fedtrail.cli import parts
-from fedtrail.cli.options import AllowRecalled, AsJson
+from fedtrail.cli.options import AllowRecalled, AsJson, Readers, Version
 from fedtrail.cli.terminal import note, show, show_json, show_rows
 from fedtrail.errors import FedtrailError
 from fedtrail.support.files import read_small
@@ -24,7 +24,7 @@ def publish(
         str, typer.Argument(metavar="PATH", help="A file, a folder, or task:N for its model.")
     ],
     name: Annotated[str, typer.Option(help="The name; it stays with its first publisher.")],
-    version: Annotated[str | None, typer.Option(help="By default, the next number.")] = None,
+    version: Version = None,
     parents: Annotated[
         list[str] | None,
         typer.Option("--parent", metavar="REF", help="A release or task:N that it came from."),
@@ -32,12 +32,7 @@ def publish(
     card: Annotated[
         Path | None, typer.Option(help="A model card. It is public, like the name.")
     ] = None,
-    readers: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--to", metavar="MEMBER", help="Who can read it; by default, today's members."
-        ),
-    ] = None,
+    readers: Readers = None,
     public: Annotated[
         bool, typer.Option("--public", help="Store it unsealed, for anyone.")
     ] = False,

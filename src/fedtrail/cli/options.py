@@ -9,6 +9,11 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree without being aske
 AllowRecalled = Annotated[
     bool, typer.Option("--allow-recalled", help="Take a recalled model, to investigate it.")
 ]
+Version = Annotated[str | None, typer.Option(help="By default, the next number.")]
+Readers = Annotated[
+    list[str] | None,
+    typer.Option("--to", metavar="MEMBER", help="Who can read it; by default, today's members."),
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 ]
