@@ -33,8 +33,8 @@ OWNERS = {
 class Seen:
     """What the attacker holds: more than any one server does."""
 
-    base: federated.Model
-    update: federated.Model
+    base: federated.ClusteringModel
+    update: federated.ClusteringModel
     means: np.ndarray  # the group means, as features: the secret has leaked
     sizes: np.ndarray
 

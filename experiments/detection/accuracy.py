@@ -30,14 +30,17 @@ def through_degrees(tracks):
 
 def changed(change):
     return [
-        ngsim.paper(change(tracks), truth) for tracks, truth in map(ngsim.labelled, ngsim.LABELLED)
+        ngsim.test_set(change(tracks), truth)
+        for tracks, truth in map(ngsim.labelled, ngsim.LABELLED)
     ]
 
 
 def irregular():
     """The labelled files' unaltered tracks, with events from the second generator."""
     return [
-        ngsim.paper(*with_irregular_events(tracks.take(np.flatnonzero(truth == 0)), 0.15, seed=0))
+        ngsim.test_set(
+            *with_irregular_events(tracks.take(np.flatnonzero(truth == 0)), 0.15, seed=0)
+        )
         for tracks, truth in map(ngsim.labelled, ngsim.LABELLED)
     ]
 
@@ -45,7 +48,7 @@ def irregular():
 def main():
     detectors = [run_plan(seed) for seed in ngsim.SEEDS]
     conditions = {
-        "as they are": lambda: ngsim.exams(ngsim.LABELLED),
+        "as they are": lambda: ngsim.all_test_sets(ngsim.LABELLED),
         "rotated by 137°": lambda: changed(lambda t: moved(t, degrees=137)),
         "shifted by 4,000 km": lambda: changed(lambda t: moved(t, shift=(5e5, 4e6))),
         "as longitude and latitude": lambda: changed(through_degrees),
@@ -58,8 +61,8 @@ def main():
     }
     header("Labelled files", "Macro-F1", "By seed", "False alarms")
     for name, make in conditions.items():
-        papers = make()
-        scores = [ngsim.score(detector, papers) for detector in detectors]
+        test_sets = make()
+        scores = [ngsim.score(detector, test_sets) for detector in detectors]
         f1 = [score.macro_f1 for score in scores]
         false_alarms = np.mean([score.false_alarms for score in scores])
         row(

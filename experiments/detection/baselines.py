@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from fedtrail.detection.features import CHANNELS
-from fedtrail.detection.labels import Label
+from fedtrail.detection.labels import Behaviour
 from fedtrail.detection.models import Detector
 
 
@@ -26,7 +26,7 @@ def _encoder(width):
 class Cnn(Detector):
     def __init__(self, width=32):
         super().__init__()
-        self.encoder, self.head = _encoder(width), nn.Conv1d(width, len(Label), 1)
+        self.encoder, self.head = _encoder(width), nn.Conv1d(width, len(Behaviour), 1)
 
     def forward(self, features):
         return self.head(self.encoder(features.mT)).mT
@@ -42,7 +42,7 @@ class CnnVae(Detector):
             nn.Linear(latents, width), nn.ReLU(), nn.Linear(width, 2 * CHANNELS)
         )
         self.head = nn.Sequential(
-            nn.Linear(latents, width), nn.ReLU(), nn.Linear(width, len(Label))
+            nn.Linear(latents, width), nn.ReLU(), nn.Linear(width, len(Behaviour))
         )
 
     def forward(self, features):

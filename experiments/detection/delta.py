@@ -16,7 +16,9 @@ def main():
     for delta in DELTAS:
         trained = [Run(seed, delta=delta, steps=SHORT).model() for seed in ngsim.SEEDS]
         for line, areas in zip(lines.values(), (ngsim.AREAS, ngsim.AREAS[:1]), strict=True):
-            line.append([ngsim.score(model, ngsim.exams(areas)).macro_f1 for model in trained])
+            line.append(
+                [ngsim.score(model, ngsim.all_test_sets(areas)).macro_f1 for model in trained]
+            )
         row(delta, *(spread(line[-1]) for line in lines.values()))
     plot("delta", DELTAS, lines, "δ")
 

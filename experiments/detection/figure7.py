@@ -9,10 +9,10 @@ from experiments.detection.output import header, plot, row, spread
 
 
 def main():
-    papers, rounds = ngsim.exam(ngsim.AREAS[0]), range(1, ROUNDS + 1)
+    test_sets, rounds = ngsim.test_sets(ngsim.AREAS[0]), range(1, ROUNDS + 1)
     lines = {
         f"{of} model": [
-            [ngsim.score(Run(seed).model(round_, of), papers).macro_f1 for seed in ngsim.SEEDS]
+            [ngsim.score(Run(seed).model(round_, of), test_sets).macro_f1 for seed in ngsim.SEEDS]
             for round_ in rounds
         ]
         for of in ("target", "global")

@@ -10,7 +10,7 @@ from experiments.detection.output import header, plot, row, spread
 
 def f1(areas, round_, scored_on):
     trained = [Run(seed, areas).model(round_) for seed in ngsim.SEEDS]
-    return [ngsim.score(model, ngsim.exams(scored_on)).macro_f1 for model in trained]
+    return [ngsim.score(model, ngsim.all_test_sets(scored_on)).macro_f1 for model in trained]
 
 
 def main():

@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from fedtrail.detection import scoring, training
-from fedtrail.detection.events import find_events, observe
-from fedtrail.detection.labels import NAMES, Label
+from fedtrail.detection.events import find_events
+from fedtrail.detection.flow import measure_flow
+from fedtrail.detection.labels import NAMES, Behaviour
 from fedtrail.trajectories import read
 from fedtrail.trajectories.split import split_by_vehicle
+from tests.harness import scores
 
 AREAS = ("us101", "i80", "lankershim")  # The first is the target.
 LABELLED = AREAS[:2]
@@ -45,31 +47,33 @@ def labelled(area):
 
 
 @cache
-def exam(area):
-    """Scenes, the tracks of each that count, and their labels.
+def test_sets(area):
+    """Traffic, the tracks of each that count, and their labels.
 
     Lankershim has no labelled file, so its vehicles that were kept back stand in, altered.
     Its long stops do not count: among its signals, a stop cannot be told from a red light.
     """
     if area not in LABELLED:
         return [
-            (scene, counted[truth != Label.LONG_STOP], truth[truth != Label.LONG_STOP])
-            for scene, counted, truth in training.prepare(_parts(area)[1]).exam
+            (flow, counted[truth != Behaviour.LONG_STOP], truth[truth != Behaviour.LONG_STOP])
+            for flow, counted, truth in training.prepare(_parts(area)[1]).test_sets
         ]
-    return [paper(*labelled(area))]
+    return [test_set(*labelled(area))]
 
 
-def paper(tracks, truth):
-    return observe(tracks), np.arange(len(truth)), truth
+def test_set(tracks, truth):
+    return measure_flow(tracks), np.arange(len(truth)), truth
 
 
-def exams(areas):
-    return [part for area in areas for part in exam(area)]
+def all_test_sets(areas):
+    return [part for area in areas for part in test_sets(area)]
 
 
-def score(model, papers):
+def score(model, test_sets):
     counts = sum(
-        scoring.confusion(truth, scoring.verdicts(scene.tracks, find_events(model, scene))[counted])
-        for scene, counted, truth in papers
+        scoring.confusion(
+            truth, scoring.predicted_labels(flow.tracks, find_events(model, flow))[counted]
+        )
+        for flow, counted, truth in test_sets
     )
-    return scoring.score(counts)
+    return scores.score(counts)

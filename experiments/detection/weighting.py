@@ -15,7 +15,7 @@ def main():
     for name, weighting in WEIGHTINGS.items():
         trained = [Run(seed, weighting=weighting, steps=SHORT).model() for seed in ngsim.SEEDS]
         scores = [
-            [ngsim.score(model, ngsim.exams(areas)).macro_f1 for model in trained]
+            [ngsim.score(model, ngsim.all_test_sets(areas)).macro_f1 for model in trained]
             for areas in (ngsim.AREAS, ngsim.AREAS[:1])
         ]
         row(name, *map(spread, scores))

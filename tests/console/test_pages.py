@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedtrail.clustering import Clustering
 from fedtrail.clustering import page as clusters
 from fedtrail.console import charts, page
+from fedtrail.detection import Detection
 from fedtrail.detection import page as events
 from fedtrail.trajectories import Tracks, drawing
 
@@ -111,14 +113,16 @@ def test_events_page_draws_each_kind_and_says_what_it_leaves_out(tmp_path):
             "score": np.linspace(1, 0.5, 71),
         }
     )
-    events.write_events_page(tmp_path / "page.html", tracks, found, ["Too sparse for <some>."])
+    events.write_events_page(
+        tmp_path / "page.html", Detection(found, ["Too sparse for <some>."], tracks)
+    )
     parsed = assert_sealed((tmp_path / "page.html").read_text())
     assert len(parsed.all("article")) == events.MOST_EVENTS
     assert "Of the 71 events, 60 are drawn" in parsed.text
     assert f"Reverse drivingscore 0.50 Track {NASTY} at x 100 m, y 0 m" in parsed.text
     assert "speed: -18 at 2" in parsed.text
     assert "Too sparse for <some>." in parsed.text
-    assert "No event was found" in events.events_section(tracks, found.clear())
+    assert "No event was found" in events.events_section(Detection(found.clear(), [], tracks))
 
 
 def test_clusters_page_stays_small_for_a_city(tmp_path):
@@ -126,7 +130,9 @@ def test_clusters_page_stays_small_for_a_city(tmp_path):
     xy = rng.normal(0, 5_000, (20_000, 1, 2)) + rng.normal(0, 300, (20_000, 40, 2)).cumsum(axis=1)
     tracks, path = tracks_of(xy, origin=(121.0, 31.0)), tmp_path / "page.html"
     indices = {"silhouette": 0.256, "davies_bouldin": float("nan")}
-    clusters.write_clusters_page(path, tracks, np.arange(20_000) % 50, np.arange(50), indices)
+    clusters.write_clusters_page(
+        path, Clustering(tracks, np.arange(20_000) % 50, np.arange(50), indices)
+    )
     parsed = assert_sealed(path.read_text())
     assert path.stat().st_size < 1_200_000
     assert "a random 1,500 of the 20,000 tracks" in parsed.text
@@ -136,7 +142,7 @@ def test_clusters_page_stays_small_for_a_city(tmp_path):
 
 def test_single_point_and_empty_cluster_can_be_drawn():
     tracks = tracks_of(np.zeros((1, 1, 2)), ids=(NASTY,))
-    section = clusters.clusters_section(tracks, [1], [-1, 0], {})
+    section = clusters.clusters_section(Clustering(tracks, np.array([1]), np.array([-1, 0]), {}))
     assert f"1 track, such as {NASTY}" in assert_sealed(page.page("", section, private=True)).text
 
 
@@ -144,7 +150,7 @@ def test_a_straight_route_on_a_map_keeps_its_direction_and_its_width():
     x = np.linspace(900, 0, 30)
     west, north = np.column_stack([x, np.sin(x) / 10]), np.column_stack([0 * x, 900 - x])
     tracks = tracks_of(np.array([west, north]), origin=(11.0, 48.0))
-    section = clusters.clusters_section(tracks, [0, 1], [0, 1], {})
+    section = clusters.clusters_section(Clustering(tracks, np.arange(2), np.arange(2), {}))
     assert "stretched" not in section
     assert [abs(int(a)) for a in re.findall(r"rotate\((-?\d+)\)", section)] == [180, 90] * 2
 
@@ -152,4 +158,4 @@ def test_a_straight_route_on_a_map_keeps_its_direction_and_its_width():
 def test_an_event_in_degrees_says_where_it_happened():
     tracks = tracks_of(np.zeros((1, 9, 2)), origin=(11.0, 48.0))
     found = pl.DataFrame({"track_id": "0", "label": "long_stop", "start": 1, "end": 7, "score": 1})
-    assert "at 48.00000, 11.00000" in events.events_section(tracks, found)
+    assert "at 48.00000, 11.00000" in events.events_section(Detection(found, [], tracks))

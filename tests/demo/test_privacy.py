@@ -13,7 +13,7 @@ from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.terms import Policy
 from fedtrail.simulation import runs
 from fedtrail.simulation.deployment import throwaway_consortium
-from fedtrail.trajectories.simulation import Trial
+from fedtrail.trajectories.simulation import RunSetup
 from fedtrail.trajectories.traffic import demo_areas
 
 
@@ -40,26 +40,26 @@ def exposed(consortium):
 
 def leaks(job, monkeypatch, tmp_path):
     tracks = next(iter(demo_areas().values()))
-    secrets, public, casts = {}, [], []
+    secrets, public, started = {}, [], []
 
     @contextmanager
     def watched():
         with throwaway_consortium() as consortium:
             yield consortium
             public.append(exposed(consortium))
-            reader = casts[0].auditor.reader
+            reader = started[0].auditor.reader
             for record in reader.ledger.records.values():
                 if record.cid and record.kind is not Kind.CHANNEL:
                     largest = max(reader.tensors(record).values(), key=lambda t: len(np.unique(t)))
                     secrets[f"{record.kind.label} {record.index}"] = largest.tobytes()[-24:]
 
-    gather = runs.gather
+    start = runs.start_simulation
     monkeypatch.setattr(runs, "throwaway_consortium", watched)
     monkeypatch.setattr(
-        runs, "gather", lambda *arguments: casts.append(gather(*arguments)) or casts[0]
+        runs, "start_simulation", lambda *arguments: started.append(start(*arguments)) or started[0]
     )
-    trial = Trial(participants=2, rounds=1, policy=Policy(k=4))
-    assert job.simulate({"area": tracks}, trial, tmp_path / "run").verdict == "pass"
+    setup = RunSetup(participants=2, rounds=1, policy=Policy(k=4))
+    assert job.simulate({"area": tracks}, setup, tmp_path / "run").verdict == "pass"
     assert len(secrets) >= 5
     for point in tracks.xy[:: len(tracks.xy) // 200]:
         spellings = [

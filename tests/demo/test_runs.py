@@ -21,7 +21,7 @@ from fedtrail.errors import InputError
 from fedtrail.protocol.terms import Policy
 from fedtrail.simulation.runs import audit_run, run_plan
 from fedtrail.trajectories import read
-from fedtrail.trajectories.simulation import Trial
+from fedtrail.trajectories.simulation import RunSetup
 from tests.toy import toy_plan
 
 
@@ -120,13 +120,13 @@ def test_bad_file_gets_one_message_and_leaves_nothing(cli, tmp_path, content, ca
 
 
 def test_an_area_that_cannot_train_is_named(tmp_path):
-    trial = Trial(participants=3, rounds=1, policy=Policy())
+    setup = RunSetup(participants=3, rounds=1, policy=Policy())
     few, many = (read(lanes(tmp_path / "tracks.csv", vehicles)) for vehicles in (3, 8))
     with pytest.raises(InputError, match=r"Area a: Training needs 4 vehicles.* has 3\."):
-        detection.simulate({"a": few}, trial, tmp_path / "run")
+        detection.simulate({"a": few}, setup, tmp_path / "run")
     sparse = replace(many, time=300 * many.time)
     with pytest.raises(InputError, match="Area b: No track has a point at least every"):
-        detection.simulate({"a": many, "b": sparse}, trial, tmp_path / "run")
+        detection.simulate({"a": many, "b": sparse}, setup, tmp_path / "run")
 
 
 def test_program_that_cannot_be_had_gets_one_message_and_leaves_nothing(cli, tmp_path, monkeypatch):
@@ -179,7 +179,7 @@ def test_interrupted_run_leaves_no_process_and_keeps_its_rounds(cli, tmp_path, s
 
 
 def test_demo_keeps_its_first_job_if_the_second_fails(tmp_path, monkeypatch):
-    def first(areas, trial, out):
+    def first(areas, setup, out):
         with run_plan(toy_plan(sizes=(1,), rounds=1), out) as draft:
             return draft.audit
 

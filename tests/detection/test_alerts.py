@@ -165,8 +165,8 @@ def test_alerts_do_not_depend_on_direction_origin_or_epoch(detector, degrees, sh
 
 def test_irregular_events_from_another_generator_are_found(detector):
     tracks, truth = with_irregular_events(drive(ORDINARY["lane change"]), 0.3, seed=1)
-    verdicts = scoring.verdicts(tracks, detect(tracks, detector).events)
-    assert scoring.score(scoring.confusion(truth, verdicts)).macro_f1 > 0.95
+    verdicts = scoring.predicted_labels(tracks, detect(tracks, detector).events)
+    assert scoring.macro_f1(scoring.confusion(truth, verdicts)) > 0.95
 
 
 @pytest.mark.parametrize(
@@ -239,5 +239,5 @@ def test_simulated_traffic_alone_trains_a_detector_for_a_real_road(detector, dat
     )
     result = detect(data / "ngsim/us101-labelled.csv.gz", detector)
     labels = np.array([NAMES.index(truth[name]) for name in result.tracks.ids])
-    counts = scoring.confusion(labels, scoring.verdicts(result.tracks, result.events))
-    assert scoring.score(counts).macro_f1 > 0.85
+    counts = scoring.confusion(labels, scoring.predicted_labels(result.tracks, result.events))
+    assert scoring.macro_f1(counts) > 0.85

@@ -6,7 +6,7 @@ import pytest
 
 from fedtrail.detection import detect, models, scoring, training
 from fedtrail.detection.job import job
-from fedtrail.detection.labels import NAMES, Label
+from fedtrail.detection.labels import NAMES, Behaviour
 from fedtrail.detection.synthesis import with_anomalies
 from fedtrail.errors import InputError
 from fedtrail.trajectories import read
@@ -24,23 +24,27 @@ def labelled(text):
 @pytest.mark.parametrize(
     ("text", "label"),
     [
-        ("Swerving", Label.SWERVING),
-        (" LONG  STOP ", Label.LONG_STOP),
-        ("reverse-driving", Label.REVERSE_DRIVING),
-        ("Frequent\xa0–\xa0shifting", Label.FREQUENT_SHIFTING),
-        ("SuddenAcceleration", Label.SUDDEN_ACCELERATION),
-        *((text, Label.NORMAL) for text in ("Normal", "", " ", "N/A", "NaN")),
+        ("Swerving", Behaviour.SWERVING),
+        (" LONG  STOP ", Behaviour.LONG_STOP),
+        ("reverse-driving", Behaviour.REVERSE_DRIVING),
+        ("Frequent\xa0–\xa0shifting", Behaviour.FREQUENT_SHIFTING),
+        ("SuddenAcceleration", Behaviour.SUDDEN_ACCELERATION),
+        *((text, Behaviour.NORMAL) for text in ("Normal", "", " ", "N/A", "NaN")),
     ],
 )
 def test_training_and_scoring_read_a_label_alike(text, label):
     examples = training.prepare(read(labelled(text)))
-    assert set(examples.tape.given) == {Label.NORMAL, label}
-    assert scoring.marked(examples.tracks).tolist() == [Label.NORMAL, label, Label.NORMAL]
+    assert set(examples.motion.given) == {Behaviour.NORMAL, label}
+    assert scoring.true_labels(examples.tracks).tolist() == [
+        Behaviour.NORMAL,
+        label,
+        Behaviour.NORMAL,
+    ]
 
 
 @pytest.mark.parametrize("text", ["swerve", "1"])
 @pytest.mark.parametrize(
-    "use", [training.prepare, scoring.marked, lambda tracks: with_anomalies(tracks, 0.5, 0)]
+    "use", [training.prepare, scoring.true_labels, lambda tracks: with_anomalies(tracks, 0.5, 0)]
 )
 def test_unknown_label_is_refused_with_its_place_and_the_known_ones(use, text):
     message = f"'{text}' of track '{TRACKS.ids[1]}' at time 20.0 is not one of {', '.join(NAMES)}"
@@ -59,5 +63,5 @@ def test_synthetic_anomalies_leave_labelled_tracks_alone():
     tracks = replace(TRACKS, labels=np.repeat(["", "Reverse driving", ""], len(TIME)))
     altered = with_anomalies(tracks, 1, 0)
     assert np.array_equal(altered.xy[altered.span(1)], tracks.xy[tracks.span(1)])
-    assert scoring.marked(altered)[1] == Label.REVERSE_DRIVING
-    assert scoring.marked(altered).all()
+    assert scoring.true_labels(altered)[1] == Behaviour.REVERSE_DRIVING
+    assert scoring.true_labels(altered).all()

@@ -12,6 +12,7 @@ from fedtrail.detection.synthesis import with_anomalies
 from fedtrail.errors import InputError
 from fedtrail.fl.training.seeding import seeded
 from tests.detection.roads import TIME, path, tracks_of, traffic, wave
+from tests.harness import scores
 from tests.harness.sensors import resampled
 
 
@@ -74,7 +75,7 @@ def test_a_file_s_own_labels_teach_the_detector(detector):
 
 def test_a_whole_track_s_label_does_not_teach_that_every_second_is_anomalous():
     tracks = replace(tracks_of(traffic(2)), labels=np.full(2 * len(TIME), "swerving"))
-    drawn = windows.draw(windows.record(tracks), 20, np.random.default_rng(0))
+    drawn = windows.draw(windows.recorded_motion(tracks), 20, np.random.default_rng(0))
     assert (drawn.targets == windows.UNSURE).all()
     assert set(np.unique(drawn.somewhere)) == {0, NAMES.index("swerving")}
 
@@ -99,7 +100,7 @@ def test_another_kind_of_model_is_refused(areas):
 def test_altering_changes_the_given_share_and_nothing_else(areas):
     tracks = areas["ring"]
     altered = with_anomalies(tracks, 0.25, seed=3)
-    truth = scoring.marked(altered)
+    truth = scoring.true_labels(altered)
     assert np.bincount(truth).tolist() == [135, 9, 9, 9, 9, 9]
     for track, label in enumerate(truth):
         before, after = tracks.xy[tracks.span(track)], altered.xy[altered.span(track)]
@@ -117,7 +118,7 @@ def test_scores_weigh_the_classes_as_the_paper_does():
     counts[0, 1], counts[5, 0] = 1, 5
     normal = 2 * 0.9405 / (0.95 + 0.9405 + 0.005)
     acceleration, reverse = 2 * 0.01 / (0.01 + 0.0195), 2 * 0.005 / (0.01 + 0.005)
-    score = scoring.score(counts)
+    score = scores.score(counts)
     assert score.macro_f1 == pytest.approx((normal + acceleration + 3 + reverse) / 6)
     assert score.false_alarms == pytest.approx(0.01)
     assert score.accuracy == pytest.approx(0.9855)

@@ -16,8 +16,8 @@ SECRET = bytes(range(32))
 @dataclass(frozen=True)
 class Task:
     settings: dict
-    model: federated.Model
-    members: list[federated.Data]
+    model: federated.ClusteringModel
+    members: list[federated.PreparedTracks]
 
     def labels(self, k, min_group=5):
         """Each track's cluster by its id, after the round of group means."""

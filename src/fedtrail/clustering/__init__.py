@@ -1,7 +1,8 @@
 """Cluster tracks into routes. Names load on first use, so `KMedoids` does not wait for torch."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from fedtrail.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fedtrail.clustering.kmedoids import KMedoids
@@ -13,16 +14,13 @@ if TYPE_CHECKING:
 __all__ = ["VAE", "Clustering", "KMedoids", "cluster", "labels_table", "sweep"]
 
 _HOMES = {
-    "VAE": "vae",
-    "Clustering": "results",
-    "KMedoids": "kmedoids",
-    "cluster": "pipeline",
-    "labels_table": "results",
-    "sweep": "sweeps",
+    "VAE": ".vae",
+    "Clustering": ".results",
+    "KMedoids": ".kmedoids",
+    "cluster": ".pipeline",
+    "labels_table": ".results",
+    "sweep": ".sweeps",
 }
 
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 
 def blocks(rows: int, width: int, values: int = 1 << 18) -> Iterator[slice]:
@@ -18,13 +19,14 @@ def blocks(rows: int, width: int, values: int = 1 << 18) -> Iterator[slice]:
 
 def members_of(groups: Integers) -> list[Integers]:
     """The positions that hold each of the numbers 0, 1, 2 and so on."""
-    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    # NumPy sorts small integers by radix, which is many times quicker.
+    order = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(groups))[:-1])
 
 
 def weighted_quantile(rows: Floats, weights: Floats, share: float) -> Floats:
     """For each column, the least value that has this share of the weight at or below it."""
-    found: Floats = np.quantile(rows, share, axis=0, weights=weights, method="inverted_cdf")
-    return found
+    return np.quantile(rows, share, axis=0, weights=weights, method="inverted_cdf")
 
 
 def squared_distances(rows: Floats, columns: Floats) -> Floats:

@@ -49,12 +49,10 @@ def cluster(
 ) -> None:
     """Group a file's tracks into common routes, on this machine."""
     from fedtrail import clustering
-    from fedtrail.trajectories.export import check_outputs, check_table_name
+    from fedtrail.trajectories.export import check_outputs
 
-    check_table_name(out)
-    outputs = {"labels": out, "routes": routes or out.parent / f"{out.stem}.routes.geojson"}
-    outputs |= {"report": report} if report else {}
-    check_outputs(list(outputs.values()), file)
+    routes = routes or out.parent / f"{out.stem}.routes.geojson"
+    check_outputs(out, routes, report, source=file)
     found = clustering.cluster(
         file,
         k,
@@ -66,15 +64,14 @@ def cluster(
         options=options[0],
     )
     found.write(out)
-    found.write_routes(outputs["routes"])
+    found.write_routes(routes)
     if report:
         from fedtrail.clustering.page import write_clusters_page
 
-        write_clusters_page(
-            report, found.tracks, found.labels, found.representatives, found.indices
-        )
+        write_clusters_page(report, found)
     counts = {"tracks": len(found.tracks), "clusters": found.k}
-    files = {name: str(path) for name, path in outputs.items()}
+    outputs = {"labels": out, "routes": routes, "report": report}
+    files = {name: str(path) for name, path in outputs.items() if path}
     if as_json:
         show_json(counts | found.indices | files)
         return

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.fft import dct, idct
 
-from fedtrail.clustering.arrays import Floats
+from fedtrail.clustering.arrays import Flags, Floats
 from fedtrail.clustering.neighbours import Neighbours, find_neighbours
 from fedtrail.clustering.paths import WAYPOINTS, Paths
 
@@ -30,7 +29,7 @@ class Features:
     smooth: Floats  # averaged with the tracks on the same route
     spread: Floats  # (FEATURES, FEATURES): how tracks on one route differ
     weights: Floats  # which keep strays from taking the routes' clusters
-    stray: NDArray[np.bool_]
+    stray: Flags
 
 
 def describe(paths: Paths, centre: Floats, unit: float, shares: Floats | None = None) -> Features:

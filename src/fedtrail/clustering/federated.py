@@ -40,7 +40,7 @@ _Longitude = Annotated[float, msgspec.Meta(ge=-180, le=180)]
 _Latitude = Annotated[float, msgspec.Meta(ge=-90, le=90)]
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ClusteringSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The public part of a clustering task."""
 
     version: Literal[1]
@@ -51,7 +51,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class PreparedTracks:
     """One owner's tracks, ready for every round."""
 
     tracks: Tracks  # the tracks or trips that get labels
@@ -61,7 +61,7 @@ class Data:
     groups: Groups  # Updates, scores and group means are computed from these, and from no track.
 
 
-class Model(nn.Module):
+class ClusteringModel(nn.Module):
     """The VAE, and the statistics that scale its input.
 
     Each participant overwrites the statistics with its own, so fusion averages them, and all
@@ -75,7 +75,7 @@ class Model(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.vae = network.Network(FEATURES, network.Recipe())
+        self.vae = network.Autoencoder(FEATURES, network.Recipe())
         self.register_buffer("version", torch.tensor([VERSION]))
         self.register_buffer("mean", torch.zeros(FEATURES, dtype=torch.float64))
         self.register_buffer("moment", torch.zeros(FEATURES, FEATURES, dtype=torch.float64))
@@ -116,29 +116,24 @@ def plan(tracks: Tracks, min_group: int = MIN_GROUP) -> dict[str, Any]:
         trips = into_trips(reproject(tracks, origin))
         paths, shares = trace(trips), vehicle_shares(_numbered(trips))
         if (moving := paths.length > 0).any():
-            unit = 2.0 ** round(
-                math.log2(weighted_quantile(paths.length[moving], shares[moving], 0.5))
-            )
+            usual_length = weighted_quantile(paths.length[moving], shares[moving], 0.5)
+            unit = 2.0 ** round(math.log2(usual_length))
         grid = max(8 * unit, _LEAST_GRID)
         middle = weighted_quantile(np.median(paths.waypoints, axis=1), shares, 0.5)
         centre = [grid * round(v / grid) for v in middle]
-    timed = tracks.time is not None
-    return {
-        "version": VERSION,
-        "origin": origin and list(origin),
-        "centre": centre,
-        "unit": unit,
-        "timed": timed,
-    }
+    place = {"origin": origin and list(origin), "centre": centre, "unit": unit}
+    return {"version": VERSION, **place, "timed": tracks.time is not None}
 
 
-def build(settings: Mapping[str, Any]) -> Model:
+def build(settings: Mapping[str, Any]) -> ClusteringModel:
     """An untrained model for a task with these settings."""
     _parse(settings)
-    return Model()
+    return ClusteringModel()
 
 
-def prepare(tracks: Tracks, settings: Mapping[str, Any], min_group: int = MIN_GROUP) -> Data:
+def prepare(
+    tracks: Tracks, settings: Mapping[str, Any], min_group: int = MIN_GROUP
+) -> PreparedTracks:
     """Split `tracks` into trips where that applies, describe them, and group their vehicles.
 
     `settings` and `min_group` are those of the task's terms. Raises `InputError` if the tracks
@@ -167,10 +162,10 @@ def prepare(tracks: Tracks, settings: Mapping[str, Any], min_group: int = MIN_GR
             least,
             "do not train the model" if min_group == 1 else "nothing made from them is sent",
         )
-    return Data(trips, features, vehicles, min_group, groups)
+    return PreparedTracks(trips, features, vehicles, min_group, groups)
 
 
-def train(model: Model, data: Data) -> None:
+def train(model: ClusteringModel, data: PreparedTracks) -> None:
     """One round on the group means, in place. With no group, the model stays as it is."""
     groups = data.groups
     if len(groups.means) == 0:
@@ -179,22 +174,22 @@ def train(model: Model, data: Data) -> None:
     rows, weights = groups.means[usual], groups.weights[usual]
     first = not model.moment.any()
     if first:
-        _adopt(model, rows, weights, groups.spread)
+        _set_statistics(model, rows, weights, groups.spread)
     mean, matrix = model.scaling()
     like = model.vae.mean.weight
     inputs = like.new_tensor((rows - mean) @ matrix)
     network.fit(model.vae, inputs, _STEPS, like.new_tensor(weights))
     if not first:
-        _adopt(model, rows, weights, groups.spread)
+        _set_statistics(model, rows, weights, groups.spread)
 
 
-def evaluate(model: Model, data: Data) -> float:
+def evaluate(model: ClusteringModel, data: PreparedTracks) -> float:
     """The share of the scaled group means' squares that the decoder rebuilds, from 0 to 1.
 
     A score is public, so with no group it is 0.
     """
     scale, vae = model.encoder()
-    assert isinstance(vae, network.Network)
+    assert isinstance(vae, network.Autoencoder)
     inputs, weights = scale(torch.tensor(data.groups.means)), torch.tensor(data.groups.weights)
     error = weights @ (vae.decode(vae(inputs)) - inputs).square().sum(dim=1)
     share = float(1 - error / (weights @ inputs.square().sum(dim=1)))
@@ -202,7 +197,7 @@ def evaluate(model: Model, data: Data) -> float:
 
 
 def summarise(
-    model: Model, data: Data, secret: bytes, min_group: int
+    model: ClusteringModel, data: PreparedTracks, secret: bytes, min_group: int
 ) -> tuple[NDArray[np.int16], Integers]:
     """The rotated means of groups of at least `min_group` vehicles, and their counts of vehicles.
 
@@ -221,7 +216,9 @@ def summarise(
     return means[order], sizes[order]
 
 
-def label(model: Model, data: Data, secret: bytes, medoids: NDArray[np.int16]) -> Integers:
+def label(
+    model: ClusteringModel, data: PreparedTracks, secret: bytes, medoids: NDArray[np.int16]
+) -> Integers:
     """For each of `data.tracks`, the position of its nearest medoid."""
     points = _to_send(model, data.features.smooth, secret)
     if medoids.dtype != np.int16 or medoids.shape[1:] != points.shape[1:] or len(medoids) == 0:
@@ -232,7 +229,7 @@ def label(model: Model, data: Data, secret: bytes, medoids: NDArray[np.int16]) -
     return nearest_v1(points, medoids)
 
 
-def encode(model: Model, features: Floats) -> Floats:
+def encode(model: ClusteringModel, features: Floats) -> Floats:
     """The latent of each row of features, before rotation."""
     latents: Floats = model.encoder()(torch.tensor(features)).numpy()
     if not np.isfinite(latents).all():
@@ -240,7 +237,7 @@ def encode(model: Model, features: Floats) -> Floats:
     return latents
 
 
-def _to_send(model: Model, features: Floats, secret: bytes) -> NDArray[np.int16]:
+def _to_send(model: ClusteringModel, features: Floats, secret: bytes) -> NDArray[np.int16]:
     latents, matrix = encode(model, features), model.scaling()[1]
     spread = np.linalg.norm(matrix.T @ model.spread.cpu().numpy() @ matrix, 2)
     latents = magnified(latents, math.sqrt(spread), REACH)
@@ -257,16 +254,16 @@ def _grouped(features: Features, vehicles: Integers, min_group: int) -> Groups:
     return summary(features, vehicles, assign(features, vehicles, min_group))
 
 
-def _adopt(model: Model, rows: Floats, weights: Floats, spread: Floats) -> None:
+def _set_statistics(model: ClusteringModel, rows: Floats, weights: Floats, spread: Floats) -> None:
     shares = weights / weights.sum()
     model.mean.copy_(torch.tensor(shares @ rows))
     model.moment.copy_(torch.tensor(rows.T * shares @ rows + spread))
     model.spread.copy_(torch.tensor(spread))
 
 
-def _parse(settings: Mapping[str, Any]) -> Settings:
+def _parse(settings: Mapping[str, Any]) -> ClusteringSettings:
     try:
-        return msgspec.convert(settings, Settings)
+        return msgspec.convert(settings, ClusteringSettings)
     except msgspec.ValidationError as error:
         raise InputError(
             f"The task's clustering settings cannot be used: {error}. Ask its issuer which "

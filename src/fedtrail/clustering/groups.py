@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from fedtrail.clustering.arrays import Floats, Integers, weighted_quantile
+from fedtrail.clustering.arrays import Flags, Floats, Integers, weighted_quantile
 from fedtrail.clustering.features import FEATURES, Features, describe, paths_of, stretch
 from fedtrail.clustering.paths import WAYPOINTS
 from fedtrail.clustering.privacy import form_groups, group_means, vehicle_means, vehicle_shares
@@ -60,20 +59,16 @@ def summary(features: Features, vehicles: Integers, groups: Integers) -> Groups:
     rows, vehicle, group = vehicle_means(*tracks)
     shares = vehicle_shares(vehicle)
     spread = describe(paths_of(rows), np.zeros(2), 1.0, shares).spread
-    return Groups(
-        means=group_means(*tracks),
-        sizes=np.bincount(group),
-        weights=np.bincount(group, shares).astype(np.float64),
-        spread=_cut_down(spread, vehicle),
-    )
+    sizes, weights = np.bincount(group), np.bincount(group, shares).astype(np.float64)
+    return Groups(group_means(*tracks), sizes, weights, _cut_down(spread, vehicle))
 
 
-def is_far(rows: Floats, weights: Floats) -> NDArray[np.bool_]:
+def is_far(rows: Floats, weights: Floats) -> Flags:
     """The odd rows from far away, such as a wrong GPS fix gives, which would set the scale."""
     gaps = np.linalg.norm(rows - weighted_quantile(rows, weights, 0.5), axis=1)
     # With few vehicles, the furthest one must not be its own measure.
     share = 0.9 * max(0.0, 1 - 1 / weights.sum())
-    far: NDArray[np.bool_] = gaps > _FAR * weighted_quantile(gaps, weights, share)
+    far: Flags = gaps > _FAR * weighted_quantile(gaps, weights, share)
     return far
 
 

@@ -9,26 +9,21 @@ from fedtrail.clustering.arrays import Floats, Integers, blocks, distances
 
 SAMPLE = 5000  # The silhouette is quadratic, so beyond this many points it is that of a sample.
 
-Indices = dict[str, float | None]
+_OTHERS = {"davies_bouldin": davies_bouldin_score, "calinski_harabasz": calinski_harabasz_score}
+
+QualityIndices = dict[str, float | None]
 
 
-def score(points: Floats, labelings: Sequence[Integers]) -> list[Indices]:
+def score(points: Floats, labelings: Sequence[Integers]) -> list[QualityIndices]:
     """Each labeling's indices; None with one cluster, or with every point in one of its own."""
     points = points - points.mean(axis=0, dtype=np.float64)
     sample = np.random.default_rng(0).permutation(len(points))[:SAMPLE]
     widths = _silhouettes(points[sample], [labels[sample] for labels in labelings])
-    scores: list[Indices] = []
-    for labels, width in zip(labelings, widths, strict=True):
+    scores: list[QualityIndices] = [{"silhouette": width} for width in widths]
+    for found, labels in zip(scores, labelings, strict=True):
         defined = _is_defined(labels)
-        scores.append(
-            {
-                "silhouette": width,
-                "davies_bouldin": float(davies_bouldin_score(points, labels)) if defined else None,
-                "calinski_harabasz": (
-                    float(calinski_harabasz_score(points, labels)) if defined else None
-                ),
-            }
-        )
+        for name, index in _OTHERS.items():
+            found[name] = float(index(points, labels)) if defined else None
     return scores
 
 
@@ -49,15 +44,12 @@ def _silhouettes(points: Floats, labelings: list[Integers]) -> list[float | None
         table = distances(points[block], points)
         np.fill_diagonal(table[:, block], 0)
         sums[block] = table @ members
-    return [
-        _silhouette(sums[:, start : start + len(size)], labels, size)
-        if _is_defined(labels)
-        else None
-        for labels, size, start in zip(dense, sizes, starts, strict=False)
-    ]
+    return list(map(_silhouette, np.hsplit(sums, starts[1:-1]), dense, sizes))
 
 
-def _silhouette(sums: Floats, labels: Integers, sizes: Integers) -> float:
+def _silhouette(sums: Floats, labels: Integers, sizes: Integers) -> float | None:
+    if not _is_defined(labels):
+        return None
     own = np.arange(len(labels)), labels
     within = sums[own] / np.maximum(sizes[labels] - 1, 1)
     means = sums / sizes

@@ -1,6 +1,7 @@
 """The clustering job: a federated VAE, then k-medoids on the participants' sealed group means."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,26 +10,24 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 from msgspec import structs
-from numpy.typing import NDArray
 
 from fedtrail.audit import Audit
 from fedtrail.clustering import federated, labels_table
+from fedtrail.clustering.arrays import Integers
 from fedtrail.clustering.page import clusters_section
 from fedtrail.clustering.privacy import MIN_GROUP
 from fedtrail.clustering.results import assess
 from fedtrail.fl.training.job import Job
 from fedtrail.fl.training.torch_trainer import TorchTrainer
-from fedtrail.simulation.runs import run_plan
 from fedtrail.support.tables import write_csv
-from fedtrail.trajectories import ReadOptions, read
+from fedtrail.trajectories import ReadOptions, Tracks, read
 from fedtrail.trajectories.export import check_output
 from fedtrail.trajectories.projection import reproject
-from fedtrail.trajectories.simulation import Trial, about_area, plan_for, share_out
-from fedtrail.trajectories.tracks import Tracks
+from fedtrail.trajectories.simulation import RunSetup, errors_about
 
 log = logging.getLogger(__name__)
 
-Labels = NDArray[np.int64]
+_TRIP = re.compile(r"#\d+\Z")  # What a trip adds to the id of its track.
 
 
 def job(options: ReadOptions | None = None, min_group: int = MIN_GROUP) -> Job:
@@ -44,21 +43,20 @@ def job(options: ReadOptions | None = None, min_group: int = MIN_GROUP) -> Job:
     )
 
 
-def simulate(areas: Mapping[str, Tracks], trial: Trial, out: Path) -> Audit:
+def simulate(areas: Mapping[str, Tracks], setup: RunSetup, out: Path) -> Audit:
     """Cluster these areas' tracks into a run folder."""
-    min_group = trial.policy.min_group
+    min_group = setup.policy.min_group
     settings = federated.plan(next(iter(areas.values())), min_group)
     settings["timed"] = all(tracks.time is not None for tracks in areas.values())
-    policy = structs.replace(trial.policy, settings=settings, across_areas="mean")
-    trial = replace(trial, policy=policy)
+    policy = structs.replace(setup.policy, settings=settings, across_areas="mean")
+    setup = replace(setup, policy=policy)
     data = {}
     for name, tracks in areas.items():
-        with about_area(name):
-            data[name] = [
-                federated.prepare(part, settings, min_group) for part in share_out(tracks, trial)
-            ]
+        with errors_about(f"Area {name}"):
+            parts = setup.split(tracks)
+            data[name] = [federated.prepare(part, settings, min_group) for part in parts]
     owners = [(name, item) for name, items in data.items() for item in items]
-    with run_plan(plan_for(job(), data, owners[0][1], trial), out, executor=trial.executor) as run:
+    with setup.run(job(), data, owners[0][1], out) as run:
         labels = [role.labels(run.simulation.task) for role in run.simulation.participants]
         if policy.k and (found := len(np.unique(np.concatenate(labels)))) < policy.k:
             log.warning(
@@ -68,11 +66,10 @@ def simulate(areas: Mapping[str, Tracks], trial: Trial, out: Path) -> Audit:
             )
         write_csv(run.folder / "clusters.csv", _table(areas, owners, labels))
         run.sections = [_section([item for _, item in owners], np.concatenate(labels))]
-        run.lead = trial.lead
     return run.audit
 
 
-def write_labels(trainer: TorchTrainer, labels: Labels, out: Path, data: Path) -> None:
+def write_labels(trainer: TorchTrainer, labels: Integers, out: Path, data: Path) -> None:
     """Write the cluster of each of a participant's tracks."""
     check_output(out, data)
     write_csv(out, labels_table(trainer.data.tracks, labels))
@@ -80,39 +77,28 @@ def write_labels(trainer: TorchTrainer, labels: Labels, out: Path, data: Path) -
 
 def _table(
     areas: Mapping[str, Tracks],
-    owners: Sequence[tuple[str, federated.Data]],
-    labels: Sequence[Labels],
+    owners: Sequence[tuple[str, federated.PreparedTracks]],
+    labels: Sequence[Integers],
 ) -> pl.DataFrame:
     """Every participant's labels, in the order of the files."""
-    table = pl.concat(
-        (
-            labels_table(item.tracks, own).with_columns(area=pl.lit(name))
-            for (name, item), own in zip(owners, labels, strict=True)
-        ),
-        how="diagonal_relaxed",
-    )
-    order = pl.DataFrame(
-        [(name, track) for name, tracks in areas.items() for track in tracks.ids],
-        schema=["area", "track_id"],
-        orient="row",
-    ).with_row_index("order")
-    source = pl.col("track_id").str.replace(r"#\d+$", "")  # A trip stands where its track did.
-    order = order.with_columns(track_id=source).unique(["area", "track_id"], keep="first")
-    table = table.join(
-        order,
-        left_on=["area", source],
-        right_on=["area", "track_id"],
-        how="left",
-        maintain_order="left",
-    ).select(*table.columns, "order")
-    table = table.sort("order", maintain_order=True).drop("order")
+    parts = [
+        labels_table(item.tracks, own).with_columns(area=pl.lit(name))
+        for (name, item), own in zip(owners, labels, strict=True)
+    ]
+    table = pl.concat(parts, how="diagonal_relaxed")
+    # A trip stands where its track did.
+    sources = ((name, _TRIP.sub("", track)) for name in areas for track in areas[name].ids)
+    order = {source: position for position, source in enumerate(dict.fromkeys(sources))}
+    rows = table.select("area", "track_id").iter_rows()
+    positions = [order.get((name, _TRIP.sub("", track)), -1) for name, track in rows]
+    table = table[np.argsort(positions, kind="stable")]
     shared = pl.col("area").n_unique().over("track_id") > 1
     qualified = pl.when(shared).then(pl.format("{}/{}", "area", "track_id")).otherwise("track_id")
     table = table.with_columns(track_id=qualified)
     return table if len(areas) > 1 else table.drop("area")
 
 
-def _section(data: Sequence[federated.Data], labels: Labels) -> Markup:
+def _section(data: Sequence[federated.PreparedTracks], labels: Integers) -> Markup:
     """The clusters of all the participants' tracks, on one map."""
     parts = [reproject(item.tracks, data[0].tracks.origin) for item in data]
     drawn = Tracks(
@@ -123,5 +109,4 @@ def _section(data: Sequence[federated.Data], labels: Labels) -> Markup:
         time=None,
         origin=parts[0].origin,
     )
-    found = assess(drawn, labels)
-    return clusters_section(drawn, labels, found.representatives, found.indices)
+    return clusters_section(assess(drawn, labels))

@@ -30,11 +30,24 @@ _FLOAT32_LIMIT = 0.01  # Clusters tighter than this share of the data's size nee
 class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """Chooses the `n_clusters` rows that keep the weighted sum of Euclidean distances low.
 
-    `method` "auto" uses FasterPAM on small inputs, and a search without an N × N matrix on large
-    ones. "fasterpam" and the paper's "alternate" always build the matrix. The best of `n_init`
-    runs is kept. The order of the rows does not matter, and a weight of 2 is a repeated row.
+    It is a scikit-learn estimator. The order of the rows does not matter, and a weight of 2 equals
+    a repeated row.
 
-    After `fit`: `labels_`, `medoid_indices_`, `cluster_centers_`, `inertia_` and `n_iter_`.
+    Args:
+        n_clusters: The number of medoids.
+        method: "auto" uses FasterPAM on small inputs, and a search without an N × N matrix on
+            large ones. "fasterpam" and the paper's "alternate" always build the matrix, so they
+            take at most 20,000 distinct rows.
+        n_init: The number of runs. The best is kept.
+        max_iter: The most iterations of one run.
+        random_state: Seeds the runs.
+
+    Attributes:
+        labels_: The nearest medoid of each row that was fitted.
+        medoid_indices_: The positions of the medoids among those rows.
+        cluster_centers_: The medoids themselves.
+        inertia_: The weighted sum of distances to the nearest medoid.
+        n_iter_: The iterations of the best run.
     """
 
     def __init__(
@@ -53,7 +66,20 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the medoids among the rows of `X` whose weight is above 0."""
+        """Find the medoids. Warns if fewer than `n_clusters` rows are distinct.
+
+        Args:
+            X: The points, a row each.
+            y: Ignored.
+            sample_weight: A weight of 0 or more for each row. A row of weight 0 is never a medoid.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: A parameter or a value is not valid, fewer than `n_clusters` rows have a
+                weight, or the rows are too many for the method.
+        """
         for name in "n_clusters", "n_init", "max_iter":
             check_scalar(getattr(self, name), name, Integral, min_val=1)
         if self.method not in ("auto", "fasterpam", "alternate"):
@@ -115,16 +141,12 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         for precision in np.float32, np.float64:
             points = _centred(rows, distinct, precision)
             if direct:
-                alternate = self.method == "alternate"
-                found = search.on_matrix(
-                    points, weights, k, seeds, self.max_iter, alternate=alternate
-                )
+                found = search.on_matrix(points, weights, k, seeds, self.max_iter, self.method)
             else:
                 runs = (search.without_matrix(points, weights, k, s, self.max_iter) for s in seeds)
                 found = min(runs, key=lambda run: run.loss)
-            if found.loss > _FLOAT32_LIMIT * (
-                weights @ np.sqrt(np.einsum("ij,ij->i", points, points))
-            ):
+            size = weights @ np.sqrt(np.einsum("ij,ij->i", points, points))
+            if found.loss > _FLOAT32_LIMIT * size:
                 break
         self.n_iter_ = max(1, found.iterations)
         return np.sort(found.medoids)

@@ -8,10 +8,9 @@ length. Every constant is a share of the track's own length: no unit, scale or h
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from fedtrail.clustering.arrays import Floats, Integers, blocks, squared_distances
+from fedtrail.clustering.arrays import Flags, Floats, Integers, blocks, squared_distances
 from fedtrail.clustering.paths import WAYPOINTS, Paths
 
 _NEIGHBOURS = 12
@@ -32,8 +31,8 @@ class Neighbours:
 
     nearest: Integers  # other tracks, the nearest first
     likeness: sparse.csr_array  # to itself and to those; a row sums to 1
-    usual: NDArray[np.bool_]  # about as near to its neighbours as most tracks are to theirs
-    stray: NDArray[np.bool_]  # unusual, and out of any route's reach
+    usual: Flags  # about as near to its neighbours as most tracks are to theirs
+    stray: Flags  # unusual, and out of any route's reach
     weights: Floats  # 1 on a route that others take, and less without company
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 from torch.optim.adam import adam
 
 
@@ -39,7 +39,7 @@ PAPER = Recipe(
 )
 
 
-class Network(nn.Module):
+class Autoencoder(nn.Module):
     """A variational autoencoder. Calling it gives the latent means, which are reproducible."""
 
     def __init__(self, inputs: int, recipe: Recipe) -> None:
@@ -76,14 +76,10 @@ class Network(nn.Module):
             latents = mean + (log_variance / 2).exp() * torch.randn(mean.shape).to(mean)
             divergence = (mean**2 + log_variance.exp() - log_variance - 1).sum(dim=1) / 2
             total = total + recipe.beta * divergence
-        error = (
-            functional.binary_cross_entropy_with_logits
-            if recipe.cross_entropy
-            else functional.mse_loss
-        )
+        error = binary_cross_entropy_with_logits if recipe.cross_entropy else mse_loss
         total = total + error(self.decode(latents), inputs, reduction="none").sum(dim=1)
         if recipe.keep_distances and len(inputs) > 1:
-            total = total + recipe.keep_distances * _strain(inputs, mean)
+            total = total + recipe.keep_distances * _distance_error(inputs, mean)
         return (weights * total).mean()
 
     def _mean(self, inputs: Tensor, hidden: Tensor) -> Tensor:
@@ -91,11 +87,12 @@ class Network(nn.Module):
         return mean if self.projection is None else mean + inputs @ self.projection
 
 
-def fit(network: Network, inputs: Tensor, steps: int, weights: Tensor | None = None) -> None:
+def fit(network: Autoencoder, inputs: Tensor, steps: int, weights: Tensor | None = None) -> None:
     """Train in place for `steps` batches. All randomness comes from torch's global generator."""
     weights = inputs.new_ones(len(inputs)) if weights is None else weights / weights.mean()
     first, last = network.recipe.rates
-    trained = [p for name, p in network.named_parameters() if _trained(name, network.recipe)]
+    unused = () if network.recipe.beta > 0 else ("log_variance",)
+    trained = [p for name, p in network.named_parameters() if not name.startswith(unused)]
     # torch.optim.Adam would import the compiler, which takes longer than this training does.
     means, squares = ([torch.zeros_like(p) for p in trained] for _ in range(2))
     counts = [inputs.new_zeros(()) for _ in trained]
@@ -115,11 +112,7 @@ def fit(network: Network, inputs: Tensor, steps: int, weights: Tensor | None = N
             )  # fmt: skip
 
 
-def _trained(name: str, recipe: Recipe) -> bool:
-    return recipe.beta > 0 or not name.startswith("log_variance")
-
-
-def _strain(inputs: Tensor, latents: Tensor) -> Tensor:
+def _distance_error(inputs: Tensor, latents: Tensor) -> Tensor:
     """The squared relative change of each row's distances to a random row and its two nearest.
 
     Being relative, it keeps a lane's width as well as a road's length.
@@ -128,8 +121,8 @@ def _strain(inputs: Tensor, latents: Tensor) -> Tensor:
     nearest = table.topk(min(2, len(inputs) - 1), largest=False).indices.T
     others = torch.vstack([nearest, torch.arange(len(inputs), device=inputs.device).roll(1)])
     before, after = ((rows - rows[others]).norm(dim=-1) for rows in (inputs, latents))
-    strain: Tensor = ((after - before) / (before + 1e-4)).square().mean(dim=0)
-    return strain
+    error: Tensor = ((after - before) / (before + 1e-4)).square().mean(dim=0)
+    return error
 
 
 def _layers(*sizes: int) -> nn.Sequential:

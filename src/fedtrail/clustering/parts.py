@@ -1,7 +1,6 @@
 """The replaceable parts, by name: reducers from features to latents, and clusterers."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,25 +21,22 @@ def reduce(features: Floats, method: Method, seed: int) -> Floats:
     size = min(method.latents, *features.shape)
     if method.reducer == "none" or not np.ptp(features, axis=0).any():
         return features
+    if method.reducer == "dictionary":  # Its penalty presumes values of about 1.
+        features = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0).mean())
     if method.reducer in ("vae", "ae"):
         model = _autoencoder(method, seed)
     else:
         from sklearn import decomposition
 
+        sparse_coding = {"max_iter": 5, "transform_algorithm": "threshold", "transform_alpha": 0}
         model = {
             "pca": decomposition.PCA(size, random_state=seed),
             "incremental-pca": decomposition.IncrementalPCA(size),
             "svd": decomposition.TruncatedSVD(size, random_state=seed),
             "dictionary": decomposition.MiniBatchDictionaryLearning(
-                size,
-                max_iter=5,
-                transform_algorithm="threshold",
-                transform_alpha=0,
-                random_state=seed,
+                size, random_state=seed, **sparse_coding
             ),
         }[method.reducer]
-        if method.reducer == "dictionary":  # Its penalty presumes values of about 1.
-            features = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0).mean())
     latents: Floats = model.fit_transform(features)
     return latents
 
@@ -58,10 +54,11 @@ def partition(
         if method.clusterer == "alternating":
             model.set_params(method="alternate", max_iter=_PAPER_ITERATIONS)
         return model.fit(latents, sample_weight=weights).labels_
+    clusterer = _fuzzy if method.clusterer == "fuzzy-cmeans" else _scikit_learn
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # The caller counts the clusters.
-            labels = _LIBRARY_CLUSTERERS[method.clusterer](latents, k, method.restarts, seed)
+            labels = clusterer(latents, k, method, seed)
     except InputError:
         raise
     except (ValueError, ArpackError) as error:
@@ -81,56 +78,36 @@ def _autoencoder(method: Method, seed: int) -> Any:
     return VAE(method.latents, beta=beta, epochs=epochs, recipe=recipe, random_state=seed)
 
 
-def _kmeans(latents: Floats, k: int, restarts: int, seed: int) -> Any:
-    from sklearn.cluster import KMeans
+def _scikit_learn(latents: Floats, k: int, method: Method, seed: int) -> Any:
+    from sklearn import cluster
 
-    return KMeans(k, n_init=restarts, random_state=seed).fit_predict(latents)
-
-
-def _minibatch_kmeans(latents: Floats, k: int, restarts: int, seed: int) -> Any:
-    from sklearn.cluster import MiniBatchKMeans
-
-    return MiniBatchKMeans(k, n_init=restarts, random_state=seed).fit_predict(latents)
-
-
-def _spectral(latents: Floats, k: int, restarts: int, seed: int) -> Any:
-    from sklearn.cluster import SpectralClustering
-
-    if len(latents) > _MAX_SPECTRAL:
-        raise InputError(
-            f"Spectral clustering takes at most {_MAX_SPECTRAL:,} tracks, and there are "
-            f"{len(latents):,}. Choose another clusterer."
-        )
-    model = SpectralClustering(
-        k,
-        affinity="nearest_neighbors",
-        n_neighbors=min(10, len(latents) - 1),
-        n_init=restarts,
-        random_state=seed,
-    )
+    count, runs = len(latents), {"n_init": method.restarts, "random_state": seed}
+    match method.clusterer:
+        case "kmeans":
+            model = cluster.KMeans(k, **runs)
+        case "minibatch-kmeans":
+            model = cluster.MiniBatchKMeans(k, **runs)
+        case "spectral":
+            if count > _MAX_SPECTRAL:
+                raise InputError(
+                    f"Spectral clustering takes at most {_MAX_SPECTRAL:,} tracks, and there are "
+                    f"{count:,}. Choose another clusterer."
+                )
+            model = cluster.SpectralClustering(
+                k, affinity="nearest_neighbors", n_neighbors=min(10, count - 1), **runs
+            )
+        case "biclustering":
+            vectors = min(6, min(latents.shape) - 1)
+            sizes = {"n_components": vectors, "n_best": min(3, vectors)}
+            return cluster.SpectralBiclustering((k, 2), **sizes, **runs).fit(latents).row_labels_
+        case "birch":
+            # The threshold is a length, so it is set from the data: the radius of small clusters.
+            fine = KMedoids(min(count - 1, max(4 * k, 100)), random_state=seed).fit(latents)
+            model = cluster.Birch(n_clusters=k, threshold=max(fine.inertia_ / count, 1e-9))
     return model.fit_predict(latents)
 
 
-def _biclustering(latents: Floats, k: int, restarts: int, seed: int) -> Any:
-    from sklearn.cluster import SpectralBiclustering
-
-    vectors = min(6, min(latents.shape) - 1)
-    model = SpectralBiclustering(
-        (k, 2), n_components=vectors, n_best=min(3, vectors), n_init=restarts, random_state=seed
-    )
-    return model.fit(latents).row_labels_
-
-
-def _birch(latents: Floats, k: int, restarts: int, seed: int) -> Any:
-    from sklearn.cluster import Birch
-
-    # The threshold is a length, so it is set from the data: the radius of many small clusters.
-    fine = KMedoids(min(len(latents) - 1, max(4 * k, 100)), random_state=seed).fit(latents)
-    threshold = max(fine.inertia_ / len(latents), 1e-9)
-    return Birch(n_clusters=k, threshold=threshold).fit_predict(latents)
-
-
-def _fuzzy(latents: Floats, k: int, restarts: int, seed: int) -> Any:
+def _fuzzy(latents: Floats, k: int, method: Method, seed: int) -> Any:
     try:
         from skfuzzy.cluster import cmeans
     except ImportError:
@@ -140,17 +117,7 @@ def _fuzzy(latents: Floats, k: int, restarts: int, seed: int) -> Any:
     rng = np.random.default_rng(seed)
     runs = (
         cmeans(latents.T, k, 2, 1e-3, 100, init=rng.dirichlet(np.ones(k), len(latents)).T)
-        for _ in range(restarts)
+        for _ in range(method.restarts)
     )
     _, memberships, *_ = min(runs, key=lambda run: run[4][-1])  # by the last loss
     return memberships.argmax(axis=0)
-
-
-_LIBRARY_CLUSTERERS: dict[str, Callable[[Floats, int, int, int], Any]] = {
-    "kmeans": _kmeans,
-    "minibatch-kmeans": _minibatch_kmeans,
-    "spectral": _spectral,
-    "biclustering": _biclustering,
-    "birch": _birch,
-    "fuzzy-cmeans": _fuzzy,
-}

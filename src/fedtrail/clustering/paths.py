@@ -61,26 +61,25 @@ def by_time(tracks: Tracks, count: int) -> Floats:
     low, extent = tracks.xy.min(axis=0), np.ptp(tracks.xy, axis=0)
     scaled = (tracks.xy - low) / np.where(extent > 0, extent, 1)
     steps = np.diff(_clock(tracks, timed=True))
-    return _spread(scaled, steps, tracks.offsets, count).astype(np.float32)
+    return _evenly_spaced(scaled, steps, tracks.offsets, count).astype(np.float32)
 
 
 def _clock(tracks: Tracks, timed: bool) -> Floats:
     time = tracks.time if timed and tracks.time is not None else np.arange(len(tracks.xy)) * 1.0
-    since_start: Floats = time - np.repeat(time[tracks.offsets[:-1]], np.diff(tracks.offsets))
-    return since_start
+    return time - np.repeat(time[tracks.offsets[:-1]], np.diff(tracks.offsets))
 
 
 def _resample(tracks: Tracks, timed: bool) -> Floats:
     points, offsets = np.column_stack([tracks.xy, _clock(tracks, timed)]), tracks.offsets
     for count in (*_PASSES, WAYPOINTS):
-        even = _spread(points, np.hypot(*np.diff(points[:, :2], axis=0).T), offsets, count)
+        even = _evenly_spaced(points, np.hypot(*np.diff(points[:, :2], axis=0).T), offsets, count)
         if count != WAYPOINTS:
             even[:, 1:-1] = (even[:, :-2] + 2 * even[:, 1:-1] + even[:, 2:]) / 4
         points, offsets = even.reshape(-1, 3), count * np.arange(len(offsets))
     return even
 
 
-def _spread(points: Floats, steps: Floats, offsets: Integers, count: int) -> Floats:
+def _evenly_spaced(points: Floats, steps: Floats, offsets: Integers, count: int) -> Floats:
     """`count` points of each track, evenly spaced by the measure `steps`."""
     sizes, starts = np.diff(offsets), offsets[:-1]
     steps = np.r_[0, steps]

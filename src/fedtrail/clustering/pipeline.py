@@ -2,33 +2,30 @@
 
 import logging
 from concurrent.futures import Executor
-from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fedtrail.clustering.arrays import Floats, Integers
+from fedtrail.clustering.arrays import Flags, Floats, Integers
 from fedtrail.clustering.features import describe, stretch
 from fedtrail.clustering.kmedoids import MAX_MATRIX
-from fedtrail.clustering.methods import Clusterer, Method, Preset, Reducer, method_for
+from fedtrail.clustering.methods import Clusterer, Preset, Reducer, method_for
 from fedtrail.clustering.parts import partition, reduce
 from fedtrail.clustering.paths import Paths, by_time, trace
 from fedtrail.clustering.results import Clustering, assess
-from fedtrail.clustering.sweeps import PAPER_KS, best_k, sweep
+from fedtrail.clustering.sweeps import choose_k
 from fedtrail.errors import InputError
 from fedtrail.fl.rules.medoids_v1 import MAX_CLUSTERS
-from fedtrail.trajectories import ReadOptions, Source, Tracks, read
+from fedtrail.trajectories import ReadOptions, Tracks, TrackSource, read
 from fedtrail.trajectories.trips import into_trips
 
 log = logging.getLogger(__name__)
 
 _PAPER_POINTS = 2500  # two values each
-_SWEEP_SAMPLE = 4000
 
 
 def cluster(
-    source: Source,
+    source: TrackSource,
     k: int | None = None,
     *,
     preset: Preset = "default",
@@ -39,10 +36,25 @@ def cluster(
     options: ReadOptions | None = None,
     executor: Executor | None = None,
 ) -> Clustering:
-    """Group the tracks of a file, folder or data frame into routes; cluster 0 is the largest.
+    """Group one owner's tracks into common routes.
 
-    With `k` None, K is chosen from 2 to 29, on `executor` if there is one. With `trips` None,
-    tracks are split into trips if they look like whole days.
+    Args:
+        source: A file, an archive, a folder, a polars or pandas frame, or `Tracks`.
+        k: The number of clusters, from 1 to 1,000. With None, it is chosen from 2 to 29.
+        preset: "paper" gives the features, the network and the k-medoids of the IKV paper.
+        reducer: Replaces the preset's VAE.
+        clusterer: Replaces the preset's k-medoids.
+        trips: Whether to split tracks into trips. With None, only if they look like whole days.
+        seed: Seeds the training and the search; from 0 to 2³² − 1.
+        options: What the source does not say itself, such as its units.
+        executor: Gets one call for each K while K is chosen. It changes no result.
+
+    Returns:
+        A cluster for each track or trip. Cluster 0 is the largest.
+
+    Raises:
+        InputError: The source cannot be read, an argument is out of range, there are fewer than
+            `k` different tracks, or there are too many for the chosen method.
     """
     method = method_for(preset, reducer, clusterer)
     if k is not None and not (isinstance(k, Integral) and 1 <= k <= MAX_CLUSTERS):
@@ -60,7 +72,7 @@ def cluster(
     features, weights, stray = features_for(tracks, paths, preset)
     latents = reduce(features, method, seed)[first[copies]]  # Rounding must not part two copies.
     if k is None:
-        k = _choose_k(latents, weights, stray, copies, method, seed, executor)
+        k = choose_k(latents, weights, stray, copies, method, seed, executor)
         log.info("Chose K = %d.", k)
     labels = _by_size(copies if k == len(first) else partition(latents, k, method, seed, weights))
     if labels.max() + 1 < k:
@@ -68,9 +80,7 @@ def cluster(
     return assess(tracks, labels, paths)
 
 
-def features_for(
-    tracks: Tracks, paths: Paths, preset: Preset
-) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+def features_for(tracks: Tracks, paths: Paths, preset: Preset) -> tuple[Floats, Floats, Flags]:
     """For each track: the reducer's input under a preset, a weight, and whether it is a stray."""
     if preset == "default":
         features = describe(paths, np.median(paths.waypoints, axis=(0, 1)), paths.usual_length)
@@ -89,34 +99,6 @@ def _distinct(paths: Paths) -> tuple[Integers, Integers]:
     rows = np.column_stack([paths.flat / paths.usual_length, paths.pace]).round(6)
     _, first, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     return first, copies.ravel()
-
-
-def _choose_k(
-    latents: Floats,
-    weights: Floats,
-    stray: NDArray[np.bool_],
-    copies: Integers,
-    method: Method,
-    seed: int,
-    executor: Executor | None,
-) -> int:
-    sample = np.random.default_rng(seed).permutation(len(latents))[:_SWEEP_SAMPLE]
-    most = min(len(np.unique(copies[sample])), len(sample) - 1)
-    ks = [k for k in PAPER_KS if k <= most]
-    if not ks:
-        return 1
-    quick = method if method.preset == "paper" else replace(method, restarts=1)
-    # One far stray in a cluster would spoil the silhouette of all its members.
-    partitions = sweep(
-        latents[sample],
-        ks,
-        method=quick,
-        weights=weights[sample],
-        scored=~stray[sample],
-        seed=seed,
-        executor=executor,
-    )
-    return best_k(partitions)
 
 
 def _by_size(labels: Integers) -> Integers:

@@ -57,8 +57,7 @@ def vehicle_means(
 
 def vehicle_shares(vehicles: Integers) -> Floats:
     """A weight for each row, such that the rows of one vehicle add up to 1."""
-    shares: Floats = 1 / np.bincount(vehicles)[vehicles]
-    return shares
+    return 1 / np.bincount(vehicles)[vehicles]
 
 
 def rotation(secret: bytes, size: int) -> Floats:
@@ -110,13 +109,11 @@ def _trimmed(latents: Floats, vehicles: Integers, groups: Integers, min_group: i
 def _members(groups: Integers, vehicles: Integers) -> tuple[Integers, Integers, Integers]:
     """The vehicle and the group of each distinct pair of them, and each track's pair."""
     width = int(vehicles.max()) + 1
-    pairs, pair_of_track = np.unique(
-        groups.astype(np.int64) * width + vehicles, return_inverse=True
-    )
+    codes = groups.astype(np.int64) * width + vehicles
+    pairs, pair_of_track = np.unique(codes, return_inverse=True)
     return pairs % width, pairs // width, pair_of_track
 
 
 def _means(rows: Floats, groups: Integers) -> Floats:
     sums = np.column_stack([np.bincount(groups, column) for column in rows.T])
-    means: Floats = sums / np.bincount(groups)[:, None]
-    return means
+    return sums / np.bincount(groups)[:, None]

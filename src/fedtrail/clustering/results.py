@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from fedtrail.clustering.arrays import Integers
-from fedtrail.clustering.indices import Indices, score
+from fedtrail.clustering.indices import QualityIndices, score
 from fedtrail.clustering.paths import Paths, trace
 from fedtrail.trajectories.export import times_as_read, write_geojson, write_table
 from fedtrail.trajectories.tracks import Tracks
@@ -16,12 +16,21 @@ from fedtrail.trajectories.tracks import Tracks
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """Labels for `tracks`, which are trips if the input was split."""
+    """What `cluster` found.
+
+    Attributes:
+        tracks: The tracks that were clustered. They are trips if the source was split.
+        labels: The cluster of each track.
+        representatives: The position of each cluster's most typical track; -1 if it is empty.
+        indices: `silhouette`, `davies_bouldin` and `calinski_harabasz`, each None where it is
+            undefined. They are measured on the tracks' waypoints whatever the method, so that
+            methods can be compared.
+    """
 
     tracks: Tracks
     labels: Integers
-    representatives: Integers  # each cluster's most typical track; -1 if it has none
-    indices: Indices  # measured on the tracks' waypoints, whatever the method
+    representatives: Integers
+    indices: QualityIndices
 
     @property
     def k(self) -> int:
@@ -33,21 +42,28 @@ class Clustering:
         return labels_table(self.tracks, self.labels)
 
     def write(self, path: str | Path) -> None:
-        """Write `table` as CSV, or with each track's path as GeoJSON if the name says so."""
+        """Write the rows of `table`.
+
+        Args:
+            path: Ending in .geojson or .json, it gets GeoJSON with each track's path. Otherwise it
+                gets CSV. A file that is there is replaced.
+
+        Raises:
+            InputError: The name promises another format, such as .xlsx.
+        """
         lines = (self.tracks.xy[self.tracks.span(track)] for track in range(len(self.tracks)))
         write_table(Path(path), self.table(), lines, self.tracks.origin)
 
     def write_routes(self, path: str | Path) -> None:
-        """Write each cluster's representative track as GeoJSON."""
+        """Write each cluster's representative track as GeoJSON, with the cluster's size.
+
+        Args:
+            path: A file that is there is replaced.
+        """
         clusters = np.flatnonzero(self.representatives >= 0)
         chosen = self.representatives[clusters]
-        table = pl.DataFrame(
-            {
-                "cluster": clusters,
-                "tracks": np.bincount(self.labels)[clusters],
-                "track_id": [self.tracks.ids[track] for track in chosen],
-            }
-        )
+        sizes, ids = np.bincount(self.labels)[clusters], [self.tracks.ids[i] for i in chosen]
+        table = pl.DataFrame({"cluster": clusters, "tracks": sizes, "track_id": ids})
         lines = [self.tracks.xy[self.tracks.span(track)] for track in chosen]
         write_geojson(Path(path), table, lines, self.tracks.origin)
 

@@ -10,7 +10,7 @@ import kmedoids
 import numpy as np
 from scipy import sparse
 
-from fedtrail.clustering.arrays import Floats, Integers, blocks, distances
+from fedtrail.clustering.arrays import Floats, Integers, blocks, distances, members_of
 from fedtrail.clustering.swaps import best_swaps
 
 _START = 600  # points on which FasterPAM finds the first medoids
@@ -24,34 +24,34 @@ _SLACK = 1.1  # Sliding goes on while medoids cost at most this many times what 
 _OVERSHOOT = 1.9  # Neighbouring clusters hold each other back, so a longer step converges sooner.
 
 
-class Found(NamedTuple):
+class Solution(NamedTuple):
     loss: float
     medoids: Integers
     iterations: int
 
 
 def on_matrix(
-    points: Floats, weights: Floats, k: int, seeds: list[int], max_iter: int, *, alternate: bool
-) -> Found:
-    """The best of one run a seed, by FasterPAM or by the paper's steps, on shuffled points."""
+    points: Floats, weights: Floats, k: int, seeds: list[int], max_iter: int, method: str
+) -> Solution:
+    """The best of one run a seed, by FasterPAM or the paper's "alternate", on shuffled points."""
     table = distances(points, points)
     np.fill_diagonal(table, 0)
     unit = weights.mean()
     weights = (weights / unit).astype(table.dtype)
     starts = [np.random.default_rng(seed).choice(len(table), k, replace=False) for seed in seeds]
-    if alternate:
+    if method == "alternate":
         runs = [_alternate(table, weights, start, max_iter) for start in starts]
     else:
         if (weights != weights[0]).any():
             table *= weights
         # The library reads down columns, and charges each row for its distance to a column.
         swaps = (kmedoids.fasterpam(table.T, start, max_iter, n_cpu=1) for start in starts)
-        runs = [Found(run.loss, run.medoids.astype(np.int64), run.n_iter) for run in swaps]
+        runs = [Solution(run.loss, run.medoids.astype(np.int64), run.n_iter) for run in swaps]
     best = min(runs, key=lambda run: run.loss)
     return best._replace(loss=unit * best.loss)
 
 
-def _alternate(table: Floats, weights: Floats, medoids: Integers, max_iter: int) -> Found:
+def _alternate(table: Floats, weights: Floats, medoids: Integers, max_iter: int) -> Solution:
     """The paper's Algorithm 1. The library's version cannot take weights."""
     everyone, k, iterations = np.arange(len(table)), len(medoids), 0
     while iterations < max_iter:
@@ -62,22 +62,22 @@ def _alternate(table: Floats, weights: Floats, medoids: Integers, max_iter: int)
         before, medoids = medoids, np.where(labels == everyone[:k, None], costs, np.inf).argmin(1)
         if (medoids == before).all():
             break
-    return Found(float(table[medoids].min(axis=0) @ weights), medoids, iterations)
+    return Solution(float(table[medoids].min(axis=0) @ weights), medoids, iterations)
 
 
-class _State(NamedTuple):
+class _Clusters(NamedTuple):
     loss: float
     medoids: Integers
     labels: Integers
     near: Floats
 
 
-def without_matrix(points: Floats, weights: Floats, k: int, seed: int, max_iter: int) -> Found:
+def without_matrix(points: Floats, weights: Floats, k: int, seed: int, max_iter: int) -> Solution:
     """Medoids of distinct, centred points, in time and memory that grow in line with N."""
     rng, unit = np.random.default_rng(seed), weights.mean()
     weights = (weights / unit).astype(points.dtype)
     first, shares = _draw(weights, np.ones_like(weights), max(_START, 6 * k + 100), rng)
-    medoids = first[on_matrix(points[first], shares, k, [seed], 100, alternate=False).medoids]
+    medoids = first[on_matrix(points[first], shares, k, [seed], 100, "fasterpam").medoids]
     some, shares, rows = np.arange(len(points)), weights, points
     if len(points) > (working := max(_WORKING, 100 * k)):
         some, shares = _draw(weights, assign(points, points[medoids])[1], working, rng)
@@ -89,16 +89,17 @@ def without_matrix(points: Floats, weights: Floats, k: int, seed: int, max_iter:
         rounds += 1
         before, swapped = best.loss, _swap(rows, shares, best, rng)
         if (swapped != best.medoids).any():
-            new = (
-                _slide(rows, shares, rows[swapped])[0] if sliding else _state(rows, shares, swapped)
-            )
-            best = min(best, new, key=lambda state: state.loss)
+            if sliding:
+                new = _slide(rows, shares, rows[swapped])[0]
+            else:
+                new = _assigned(rows, shares, swapped)
+            best = min(best, new, key=lambda clusters: clusters.loss)
         if best.loss >= (1 - _ROUND_GAIN) * before and (rounds > 1 or not sliding):
             break
     if rows is not points:
-        best = _state(points, weights, some[best.medoids])
+        best = _assigned(points, weights, some[best.medoids])
     best = _recentre(points, weights, best)
-    return Found(unit * best.loss, best.medoids, rounds)
+    return Solution(unit * best.loss, best.medoids, rounds)
 
 
 def assign(points: Floats, centres: Floats) -> tuple[Integers, Floats]:
@@ -114,10 +115,10 @@ def assign(points: Floats, centres: Floats) -> tuple[Integers, Floats]:
     return labels, np.sqrt(np.abs(near))
 
 
-def _state(points: Floats, weights: Floats, medoids: Integers) -> _State:
+def _assigned(points: Floats, weights: Floats, medoids: Integers) -> _Clusters:
     labels, near = assign(points, points[medoids])
     labels[medoids], near[medoids] = np.arange(len(medoids)), 0  # whatever the rounding
-    return _State(float(np.sum(weights * near, dtype=np.float64)), medoids, labels, near)
+    return _Clusters(float(np.sum(weights * near, dtype=np.float64)), medoids, labels, near)
 
 
 def _draw(
@@ -153,7 +154,7 @@ def _towards_medians(
     return moved
 
 
-def _slide(points: Floats, weights: Floats, centres: Floats) -> tuple[_State, float]:
+def _slide(points: Floats, weights: Floats, centres: Floats) -> tuple[_Clusters, float]:
     """The points nearest to the geometric medians that `centres` slide to; the medians' loss."""
     loss = np.inf
     for step in range(_STEPS):
@@ -168,41 +169,40 @@ def _slide(points: Floats, weights: Floats, centres: Floats) -> tuple[_State, fl
     if empty := len(centres) - len(medoids):
         costliest = np.argsort(-weights * near)
         medoids = np.r_[medoids, costliest[~np.isin(costliest, medoids)][:empty]]
-    return _state(points, weights, medoids), loss
+    return _assigned(points, weights, medoids), loss
 
 
-def _swap(points: Floats, weights: Floats, state: _State, rng: np.random.Generator) -> Integers:
+def _swap(
+    points: Floats, weights: Floats, clusters: _Clusters, rng: np.random.Generator
+) -> Integers:
     """Cut the points into finer cells, whose middles are the candidates and the sample's strata."""
-    k = len(state.medoids)
+    k = len(clusters.medoids)
     count = max(_SWAP_ROWS, 20 * k)
-    spare = _draw(weights, state.near, _CELLS * k, rng, _by_label(state.labels))[0]
-    some, shares = _draw(weights, state.near, count, rng)
-    rows, centres = points[some], points[np.r_[state.medoids, spare]]
+    spare = _draw(
+        weights, clusters.near, _CELLS * k, rng, np.concatenate(members_of(clusters.labels))
+    )[0]
+    some, shares = _draw(weights, clusters.near, count, rng)
+    rows, centres = points[some], points[np.r_[clusters.medoids, spare]]
     for _ in range(2):
         centres = _towards_medians(rows, shares, centres, *assign(rows, centres))
     cells = _nearest_members(*assign(points, centres), len(centres))
-    candidates = np.unique(np.concatenate([state.medoids, *(c[:_CANDIDATES] for c in cells)]))
-    some, shares = _draw(weights, state.near, count, rng, np.concatenate(cells))
+    candidates = np.unique(np.concatenate([clusters.medoids, *(c[:_CANDIDATES] for c in cells)]))
+    some, shares = _draw(weights, clusters.near, count, rng, np.concatenate(cells))
     table = distances(points[some], points[candidates])
-    return candidates[best_swaps(table, shares, np.searchsorted(candidates, state.medoids))]
+    return candidates[best_swaps(table, shares, np.searchsorted(candidates, clusters.medoids))]
 
 
-def _recentre(points: Floats, weights: Floats, state: _State) -> _State:
+def _recentre(points: Floats, weights: Floats, clusters: _Clusters) -> _Clusters:
     """In each cluster, take the member near the median with the least summed distance."""
-    medoids = state.medoids.copy()
-    centres = _towards_medians(points, weights, points[medoids], state.labels, state.near)
-    clusters = np.split(_by_label(state.labels), np.cumsum(np.bincount(state.labels))[:-1])
-    for slot, members in enumerate(clusters):
+    medoids = clusters.medoids.copy()
+    centres = _towards_medians(points, weights, points[medoids], clusters.labels, clusters.near)
+    for slot, members in enumerate(members_of(clusters.labels)):
         parts = [members[block] for block in blocks(len(members), points.shape[1])]
         offsets = np.concatenate([assign(points[p], centres[slot, None])[1] for p in parts])
         finalists = np.r_[medoids[slot], members[np.argsort(offsets)[:_FINALISTS]]]
         losses = [distances(points[finalists], points[p]) @ weights[p] for p in parts]
         medoids[slot] = finalists[np.sum(losses, axis=0).argmin()]
-    return _state(points, weights, medoids)
-
-
-def _by_label(labels: Integers) -> Integers:
-    return np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
+    return _assigned(points, weights, medoids)
 
 
 def _nearest_members(labels: Integers, near: Floats, count: int) -> list[Integers]:

@@ -1,17 +1,17 @@
 """Clustering with every K in a range, and choosing one."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from fedtrail.clustering.arrays import Floats, Integers
-from fedtrail.clustering.indices import Indices, score
+from fedtrail.clustering.arrays import Flags, Floats, Integers
+from fedtrail.clustering.indices import QualityIndices, score
 from fedtrail.clustering.methods import Method
 from fedtrail.clustering.parts import partition
 from fedtrail.errors import InputError
@@ -20,6 +20,7 @@ PAPER_KS = range(2, 30)
 
 _ONE_RUN = Method(restarts=1)
 _FINER = 0.1
+_SAMPLE = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Partition:
 
     k: int
     labels: Integers
-    indices: Indices
+    indices: QualityIndices
 
 
 def sweep(
@@ -38,14 +39,28 @@ def sweep(
     method: Method = _ONE_RUN,
     weights: Floats | None = None,
     space: Floats | None = None,
-    scored: NDArray[np.bool_] | None = None,
+    scored: Flags | None = None,
     seed: int = 0,
     executor: Executor | None = None,
 ) -> list[Partition]:
-    """Cluster `latents` with each K, and score the labels in `space`, by default the latents'.
+    """Cluster the same points with each of several values of K, and score each result.
 
-    Only the rows marked in `scored` count for the indices, if it is given.
-    An executor gets one K a call, and changes no result.
+    Args:
+        latents: The points, a row each.
+        ks: The values of K; by default 2 to 29.
+        method: Its `clusterer` and `restarts` are used; by default, one run of k-medoids.
+        weights: A weight for each row. Only k-medoids uses them.
+        space: Other coordinates for the same rows, in which to measure the indices.
+        scored: Which rows count for the indices; by default, all.
+        seed: Seeds each search.
+        executor: Gets one call for each K. It changes no result.
+
+    Returns:
+        For each of `ks` in order, its `k`, `labels` and `indices`.
+
+    Raises:
+        InputError: `ks` is empty, or holds a K below 1 or above the number of rows.
+        ValueError: `latents` is not a table of finite numbers.
     """
     points, counts = check_array(latents, dtype=[np.float64, np.float32]), list(ks)
     if not counts or not 1 <= min(counts) <= max(counts) <= len(points):
@@ -53,20 +68,39 @@ def sweep(
     one = partial(partition, points, method=method, seed=seed, weights=weights)
     labelings = list(executor.map(one, counts) if executor else map(one, counts))
     rows = slice(None) if scored is None else scored
-    scores = score(
-        (points if space is None else space)[rows], [labels[rows] for labels in labelings]
-    )
+    space = points if space is None else space
+    scores = score(space[rows], [labels[rows] for labels in labelings])
     return [Partition(*found) for found in zip(counts, labelings, scores, strict=True)]
 
 
-def best_k(partitions: Sequence[Partition]) -> int:
-    """The K with the best silhouette, after a bonus for finer clusters.
+def choose_k(
+    latents: Floats,
+    weights: Floats,
+    stray: Flags,
+    copies: Integers,
+    method: Method,
+    seed: int,
+    executor: Executor | None,
+) -> int:
+    """The K with the best silhouette on a sample, after a bonus for finer clusters.
 
     Routes nest, lanes within directions, and the plain silhouette prefers the coarsest level.
+    Tracks that are the same have the same number in `copies`.
     """
+    sample = np.random.default_rng(seed).permutation(len(latents))[:_SAMPLE]
+    most = min(len(np.unique(copies[sample])), len(sample) - 1)
+    ks = [k for k in PAPER_KS if k <= most]
+    if not ks:
+        return 1
 
     def merit(found: Partition) -> float:
         width = found.indices["silhouette"]
         return -math.inf if width is None else width + _FINER * math.log(found.k)
 
+    quick = method if method.preset == "paper" else replace(method, restarts=1)
+    # One far stray in a cluster would spoil the silhouette of all its members.
+    points, weights, scored = latents[sample], weights[sample], ~stray[sample]
+    partitions = sweep(
+        points, ks, method=quick, weights=weights, scored=scored, seed=seed, executor=executor
+    )
     return max(partitions, key=merit).k

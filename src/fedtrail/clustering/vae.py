@@ -13,18 +13,30 @@ from sklearn.utils import Tags, check_array, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fedtrail.clustering.arrays import Floats, blocks
-from fedtrail.clustering.network import Network, Recipe, fit
+from fedtrail.clustering.network import Autoencoder, Recipe, fit
 from fedtrail.errors import InputError
 
 _STEPS = 200
 
 
 class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Encodes rows as the means of their latent distributions.
+    """A variational autoencoder that encodes rows as the means of their latent distributions.
 
-    By default it starts from the principal components and is trained to keep distances.
-    `beta=0` gives a plain autoencoder, `epochs=None` trains for 200 batches whatever the size of
-    the input, and `recipe` sets the layers, the loss and the learning rates.
+    It is a scikit-learn transformer. By default it starts from the principal components, and is
+    trained to keep distances.
+
+    Args:
+        n_components: The number of latents.
+        beta: The weight of the KL divergence in the loss. 0 gives a plain autoencoder.
+        epochs: Passes over the rows. None trains for 200 batches, however many rows there are.
+        recipe: The layers, the loss and the learning rates. `n_components` and `beta` override
+            the recipe's own.
+        random_state: Seeds the training. torch's global generator is left as it was.
+
+    Attributes:
+        network_: The trained torch module.
+        mean_: What is subtracted from each row before it is encoded.
+        scale_: The one number by which each row is then divided.
     """
 
     def __init__(
@@ -43,7 +55,19 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Train on the rows of `X`."""
+        """Train a new network.
+
+        Args:
+            X: The points, a row each.
+            y: Ignored.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ValueError: A parameter or a value is not valid. A cross-entropy recipe needs values
+                from 0 to 1.
+        """
         rows = validate_data(self, X, dtype=[np.float64, np.float32])
         check_scalar(self.n_components, "n_components", Integral, min_val=1)
         check_scalar(self.beta, "beta", (int, float), min_val=0)
@@ -59,11 +83,10 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         elif rows.min() < 0 or rows.max() > 1:
             raise InputError("A cross-entropy recipe needs values from 0 to 1. Scale them first.")
         inputs = torch.cat([self._scaled(rows[block]) for block in blocks(*rows.shape)])
+        seed = check_random_state(self.random_state).randint(2**31)
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.default_generator.manual_seed(
-                check_random_state(self.random_state).randint(2**31)
-            )
-            network = Network(rows.shape[1], recipe)
+            torch.default_generator.manual_seed(seed)
+            network = Autoencoder(rows.shape[1], recipe)
             if network.projection is not None:
                 axes = _principal_axes(inputs, recipe.latents)
                 network.projection.data[:, : axes.shape[1]] = axes
@@ -75,11 +98,9 @@ class VAE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """The latent mean of each row."""
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        inputs = (self._scaled(rows[block], torch.float64) for block in blocks(*rows.shape))
         with torch.no_grad():
-            parts = [
-                self.network_(self._scaled(rows[block], torch.float64))
-                for block in blocks(*rows.shape)
-            ]
+            parts = list(map(self.network_, inputs))
         return torch.cat(parts).numpy().astype(rows.dtype, copy=False)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:

@@ -1,7 +1,6 @@
 """`fedtrail demo` and `fedtrail simulate`."""
 
 import shlex
-from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Literal
@@ -83,22 +82,14 @@ def simulate(
     if (k is not None and detecting) or (architecture and not detecting):
         raise InputError("--k goes with --job clustering, and --architecture with detection.")
     require_vacant(out)
-    from fedtrail.trajectories import read
-
-    areas = {name: read(path, options[0], need_time=detecting) for name, path in files.items()}
+    from fedtrail.demo.simulation import simulate_files
     from fedtrail.protocol.terms import Policy
-    from fedtrail.support.executors import cluster_executor, local_executor
-    from fedtrail.trajectories import simulation
+    from fedtrail.trajectories.simulation import RunSetup
 
     settings = {"architecture": architecture} if architecture else {}
     policy = Policy(job=job, seed=seed, delta=delta, k=k, settings=settings)
-    # The encoder trains in moments, which would not repay starting processes.
-    local = local_executor(len(areas) * participants if detecting else 1)
-    with cluster_executor(scheduler) if scheduler else local as executor:
-        trial = simulation.Trial(
-            participants=participants, rounds=rounds, policy=policy, theta=theta, executor=executor
-        )
-        audit = import_module(f"fedtrail.{job}.job").simulate(areas, trial, out)
+    setup = RunSetup(participants=participants, rounds=rounds, policy=policy, theta=theta)
+    audit = simulate_files(files, options[0], setup, out, scheduler)
     show(f"{job}: {out / 'report.html'}")
     show_audit(audit)
     if audit.verdict != "pass":
@@ -119,6 +110,5 @@ def _area_files(given: list[str]) -> dict[str, Path]:
 
 def _audit_command(run: Path) -> str:
     files = ("run.car", "checkpoint.txt", "keys/auditor.key")
-    return "fedtrail audit {} --trust {} --key {}".format(
-        *(shlex.quote(str(run / f)) for f in files)
-    )
+    bundle, trust, key = (shlex.quote(str(run / file)) for file in files)
+    return f"fedtrail audit {bundle} --trust {trust} --key {key}"

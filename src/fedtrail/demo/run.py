@@ -17,14 +17,13 @@ from fedtrail.protocol.terms import Policy
 from fedtrail.simulation.folders import reserved
 from fedtrail.simulation.plan import Simulation
 from fedtrail.support.executors import local_executor
-from fedtrail.trajectories.simulation import Trial
+from fedtrail.trajectories.simulation import RunSetup
 from fedtrail.trajectories.traffic import DEMO_ROUTES, demo_areas
 
 CHEATED_ROUND = 2
-_PARTICIPANTS = 3
-_DETECTION_ROUNDS = 5
-_CLUSTERING_ROUNDS = 3
 _LEAD = "The traffic is simulated. The chain, IPFS, the training and the audit are real."
+_DETECTION = RunSetup(participants=3, rounds=5, policy=Policy(job="detection"), lead=_LEAD)
+_CLUSTERING = replace(_DETECTION, rounds=3, policy=Policy(job="clustering", k=DEMO_ROUTES))
 
 log = logging.getLogger(__name__)
 
@@ -32,25 +31,16 @@ log = logging.getLogger(__name__)
 def run_demo(out: Path, *, cheat: bool = False) -> dict[str, Audit]:
     """Write `out/detection` and `out/clustering`, and return their audits."""
     with reserved(out) as folder:
-        areas = demo_areas()
-        log.info("Three areas (%s) with %d participants each.", ", ".join(areas), _PARTICIPANTS)
+        areas, participants = demo_areas(), _DETECTION.participants
+        log.info("Three areas (%s) with %d participants each.", ", ".join(areas), participants)
         log.info(_LEAD)
-        trial = Trial(
-            participants=_PARTICIPANTS,
-            rounds=_DETECTION_ROUNDS,
-            policy=Policy(job="detection"),
-            lead=_LEAD,
-        )
         log.info("Detecting anomalous driving")
-        with local_executor(len(areas) * _PARTICIPANTS) as executor:
-            spread = replace(
-                trial, executor=executor, alter_roles=_corrupt if cheat else trial.alter_roles
-            )
-            detected = detection.simulate(areas, spread, folder / "detection")
+        setup = replace(_DETECTION, alter_roles=_corrupt) if cheat else _DETECTION
+        with local_executor(len(areas) * participants) as executor:
+            setup = replace(setup, executor=executor)
+            detected = detection.simulate(areas, setup, folder / "detection")
         log.info("Clustering routes")
-        policy = Policy(job="clustering", k=DEMO_ROUTES)
-        trial = replace(trial, rounds=_CLUSTERING_ROUNDS, policy=policy)
-        clustered = clustering.simulate(areas, trial, folder / "clustering")
+        clustered = clustering.simulate(areas, _CLUSTERING, folder / "clustering")
     return {"detection": detected, "clustering": clustered}
 
 

@@ -1,6 +1,11 @@
-"""Find dangerous driving in tracks, with a detector that is trained as a federated task."""
+"""Find dangerous driving in tracks, with a detector that is trained as a federated task.
+
+Names load on first use, so that altering or scoring tracks does not load torch.
+"""
 
 from typing import TYPE_CHECKING
+
+from fedtrail.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fedtrail.detection.alerts import Detection, detect
@@ -8,10 +13,4 @@ if TYPE_CHECKING:
 __all__ = ["Detection", "detect"]
 
 
-def __getattr__(name: str) -> object:
-    # Imported on use, so that altering or scoring tracks does not load torch.
-    if name in __all__:
-        from fedtrail.detection import alerts
-
-        return getattr(alerts, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, dict.fromkeys(__all__, ".alerts"))

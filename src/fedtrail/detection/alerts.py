@@ -6,23 +6,31 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from torch import nn
 
 from fedtrail.detection import models
-from fedtrail.detection.events import find_events, observe
-from fedtrail.detection.flow import FEWEST_WITNESSES
+from fedtrail.detection.events import find_events
+from fedtrail.detection.flow import FEWEST_OTHERS, measure_flow
 from fedtrail.detection.grid import times
-from fedtrail.detection.sparsity import blind_spots
-from fedtrail.trajectories import ReadOptions, Source, Tracks, read
+from fedtrail.detection.sparsity import sparsity_notes
+from fedtrail.trajectories import ReadOptions, Tracks, TrackSource, read
+from fedtrail.trajectories.arrays import Floats
 from fedtrail.trajectories.export import times_as_read, write_table
 
 
 @dataclass(frozen=True, eq=False)
 class Detection:
-    """What was found, and what could not have been."""
+    """What `detect` found, and what it could not have found.
 
-    events: pl.DataFrame  # track_id, label, start, end, score; times as in `tracks.time`
+    Attributes:
+        events: A row for each event, with the columns `track_id`, `label`, `start`, `end` and
+            `score`. Times are seconds, as in `tracks.time`. The score is from 0 to 1, and ranks
+            events; it is not the chance that an alert is right.
+        notes: Sentences on what these tracks cannot show, such as when they are too sparse.
+        tracks: The tracks that were searched.
+    """
+
+    events: pl.DataFrame
     notes: list[str]
     tracks: Tracks
 
@@ -33,10 +41,18 @@ class Detection:
         )
 
     def write(self, path: str | Path) -> None:
-        """Write `table` as CSV, or with each event's path as GeoJSON if the name says so."""
+        """Write the rows of `table`.
+
+        Args:
+            path: Ending in .geojson or .json, it gets GeoJSON with each event's path. Otherwise it
+                gets CSV. A file that is there is replaced.
+
+        Raises:
+            InputError: The name promises another format, such as .xlsx.
+        """
         write_table(Path(path), self.table(), self._paths(), self.tracks.origin)
 
-    def _paths(self) -> Iterator[NDArray[np.float64]]:
+    def _paths(self) -> Iterator[Floats]:
         """The recorded positions of each event, from the point before it to the point after."""
         number = {name: track for track, name in enumerate(self.tracks.ids)}
         for name, start, end in self.events.select("track_id", "start", "end").iter_rows():
@@ -47,20 +63,33 @@ class Detection:
 
 
 def detect(
-    source: Source, model: nn.Module | str | Path, options: ReadOptions | None = None
+    source: TrackSource, model: nn.Module | str | Path, options: ReadOptions | None = None
 ) -> Detection:
-    """Find the anomalies in a file, folder, frame or `Tracks`, with a detector or its file."""
+    """Find dangerous driving in tracks.
+
+    Args:
+        source: A file, an archive, a folder, a polars or pandas frame, or `Tracks`.
+        model: A detector, its safetensors file, or the run folder that holds that file.
+        options: What the source does not say itself, such as its units.
+
+    Returns:
+        The events, and notes on what these tracks cannot show.
+
+    Raises:
+        InputError: The model is not a detector. Or the source cannot be read, has no times, or
+            holds over 5,000 hours of driving.
+    """
     detector = models.as_detector(model) if isinstance(model, nn.Module) else models.load(model)
     tracks = read(source, options, need_time=True)
-    scene, notes = observe(tracks), blind_spots(tracks)
-    if len(tracks) <= FEWEST_WITNESSES:
+    flow, notes = measure_flow(tracks), sparsity_notes(tracks)
+    if len(tracks) <= FEWEST_OTHERS:
         notes.append(
             "Too few tracks to show long_stop or driving against the traffic: both are judged "
-            f"against at least {FEWEST_WITNESSES} other tracks on the same road."
+            f"against at least {FEWEST_OTHERS} other tracks on the same road."
         )
-    if scene.flow.blurred:
+    if flow.blurred:
         notes.append(
             "The positions are too rough to tell lanes apart. Mild events may be missed, and "
             "driving against the traffic is judged only on one-way roads."
         )
-    return Detection(find_events(detector, scene), notes, tracks)
+    return Detection(find_events(detector, flow), notes, tracks)

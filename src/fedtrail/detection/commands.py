@@ -26,10 +26,9 @@ def detect(
     options: list[ReadOptions],
 ) -> None:
     """Find dangerous driving in a trajectory file."""
-    from fedtrail.trajectories.export import check_outputs, check_table_name
+    from fedtrail.trajectories.export import check_outputs
 
-    check_table_name(out)
-    check_outputs([out, report] if report else [out], file)
+    check_outputs(out, report, source=file)
     from fedtrail import detection
 
     found = detection.detect(file, model, options[0])
@@ -39,7 +38,7 @@ def detect(
     if report:
         from fedtrail.detection.page import write_events_page
 
-        write_events_page(report, found.tracks, found.events, found.notes)
+        write_events_page(report, found)
     flagged = found.events["track_id"].n_unique()
     show(f"Events in {flagged:,} of {len(found.tracks):,} tracks: {out}")
     for label, count in sorted(found.events["label"].value_counts().rows()):

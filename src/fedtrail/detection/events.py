@@ -1,32 +1,23 @@
-"""From the network's verdict on each half second to events with a start, an end and a score."""
+"""From the network's prediction for each half second to events with a start, an end and a score."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import torch
 
 from fedtrail.detection.features import channels, own_frame
-from fedtrail.detection.flow import Flow, opposition, survey
-from fedtrail.detection.grid import (
-    TICK,
-    Flags,
-    Floats,
-    Grid,
-    Indices,
-    changes,
-    means,
-    resample,
-    runs,
-)
-from fedtrail.detection.labels import ANOMALIES, NAMES, Label
+from fedtrail.detection.flow import Flow
+from fedtrail.detection.grid import TICK, Grid
+from fedtrail.detection.labels import ANOMALIES, NAMES, Behaviour
 from fedtrail.detection.lane_changes import is_lane_change
 from fedtrail.detection.models import Detector
 from fedtrail.detection.sparsity import MAX_STEP
 from fedtrail.detection.stops import stand_alone
-from fedtrail.trajectories.tracks import Tracks
+from fedtrail.trajectories.arrays import Flags, Floats, Indices
+from fedtrail.trajectories.ranges import changes, means, runs
 
-_BEAT = 2 * TICK  # seconds between the network's verdicts
+_BEAT = 2 * TICK  # seconds between the network's predictions
 # By label, in seconds: the span over which a score is averaged, which is also the shortest
 # event; and the longest lull within one event.
 _SPAN = (0.0, 1.5, 4.0, 6.0, 3.5, 2.0)
@@ -34,53 +25,38 @@ _LULL = (0.0, 0.5, 3.0, 2.0, 2.0, 1.0)
 _LONG_STOP = 23.5  # seconds: 25, less what blurs its two ends
 _CREEP = 3.0  # metres that a vehicle may move during a lull and still be standing
 # Noise can look like swinging for a few seconds, so swings must stand out from the file's own.
-_AXIS = {Label.FREQUENT_SHIFTING: 0, Label.SWERVING: 1}
+_AXIS = {Behaviour.FREQUENT_SHIFTING: 0, Behaviour.SWERVING: 1}
 _ABOVE_NOISE = 2.5
 # An event that touches one of these is part of it, like pulling away after backing.
-_HALTS = Label.REVERSE_DRIVING, Label.LONG_STOP
+_HALTS = Behaviour.REVERSE_DRIVING, Behaviour.LONG_STOP
 _PART_OF = {
-    Label.FREQUENT_SHIFTING: _HALTS,
-    Label.SUDDEN_ACCELERATION: (*_HALTS, Label.FREQUENT_SHIFTING),
+    Behaviour.FREQUENT_SHIFTING: _HALTS,
+    Behaviour.SUDDEN_ACCELERATION: (*_HALTS, Behaviour.FREQUENT_SHIFTING),
 }
 _TOUCHING = 3.0  # seconds
 
 
-@dataclass(frozen=True, eq=False)
-class Scene:
-    """All that can be worked out about tracks without a model."""
-
-    tracks: Tracks
-    flow: Flow
-    opposed: Flags
-    wrong_way: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class _Spans:
+class _Spans(NamedTuple):
     """Ranges of beats, in order."""
 
     starts: Indices
     stops: Indices
     scores: Floats
 
-    def where(self, keep: Flags) -> "_Spans":
+    def where(self, keep: Flags | Indices) -> "_Spans":
         return _Spans(self.starts[keep], self.stops[keep], self.scores[keep])
 
 
-def observe(tracks: Tracks) -> Scene:
-    """Resample the tracks and compare each with the others."""
-    flow = survey(tracks, resample(tracks))
-    return Scene(tracks, flow, *opposition(flow))
+def find_events(model: Detector, flow: Flow) -> pl.DataFrame:
+    """The events, a row each: track_id, label, start, end, score.
 
-
-def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
-    """The events, a row each: track_id, label, start, end, score."""
-    grid = scene.flow.grid
-    chances, shake = _judge(model, scene)
+    `flow` is what `fedtrail.detection.flow.measure_flow` gives for the tracks.
+    """
+    grid, (_, wrong_way) = flow.grid, flow.opposition
+    chances, shake = _predict(model, flow)
     noise = _noise(shake, grid)
-    chances[Label.REVERSE_DRIVING] = np.maximum(
-        chances[Label.REVERSE_DRIVING], scene.wrong_way[::2]
-    )
+    reverse = chances[Behaviour.REVERSE_DRIVING]
+    np.maximum(reverse, wrong_way[::2], out=reverse)
     thresholds = model.thresholds.tolist()
     found = {}
     for label in ANOMALIES:
@@ -89,47 +65,45 @@ def find_events(model: Detector, scene: Scene) -> pl.DataFrame:
         keep &= means(grid.step[::2], spans.starts, spans.stops) <= MAX_STEP[label]
         if label in _AXIS:
             keep &= means(shake[_AXIS[label]], spans.starts, spans.stops) > _ABOVE_NOISE * noise
-        if label == Label.SWERVING:
+        if label == Behaviour.SWERVING:
             ranges = 2 * np.column_stack([spans.starts, spans.stops])[keep]
             keep[keep] = [not is_lane_change(grid, start, stop, noise) for start, stop in ranges]
-        if label == Label.LONG_STOP:
+        if label == Behaviour.LONG_STOP:
             keep &= (spans.stops - spans.starts) * _BEAT >= _LONG_STOP
             suspects = np.flatnonzero(keep)
-            keep[keep] = stand_alone(scene.flow, 2 * spans.starts, 2 * spans.stops, suspects)
+            keep[keep] = stand_alone(flow, 2 * spans.starts, 2 * spans.stops, suspects)
         found[label] = spans.where(keep)
     for label, wholes in _PART_OF.items():
         for whole in wholes:
             found[label] = found[label].where(~_touch(found[label], found[whole], grid))
-    return _table(found, scene)
+    return _table(found, flow)
 
 
-def _table(found: dict[Label, _Spans], scene: Scene) -> pl.DataFrame:
-    grid = scene.flow.grid
-    starts = 2 * np.concatenate([spans.starts for spans in found.values()])
-    stops = 2 * np.concatenate([spans.stops for spans in found.values()])
-    labels = np.repeat(list(found), [len(spans.starts) for spans in found.values()])
-    scores = np.concatenate([spans.scores for spans in found.values()])
-    order = np.argsort(starts, kind="stable")
-    tracks = grid.track[grid.stretch[starts[order]]]
+def _table(found: dict[Behaviour, _Spans], flow: Flow) -> pl.DataFrame:
+    grid, spans = flow.grid, _Spans(*map(np.concatenate, zip(*found.values(), strict=True)))
+    labels = np.repeat(list(found), [len(own.starts) for own in found.values()])
+    order = np.argsort(spans.starts, kind="stable")
+    starts, stops, scores = spans.where(order)
+    tracks = grid.track[grid.stretch[2 * starts]]
     return pl.DataFrame(
         {
-            "track_id": pl.Series([scene.tracks.ids[track] for track in tracks], dtype=pl.String),
+            "track_id": pl.Series([flow.tracks.ids[track] for track in tracks], dtype=pl.String),
             "label": pl.Series([NAMES[label] for label in labels[order]], dtype=pl.String),
-            "start": grid.time[starts[order]].round(3),
-            "end": (grid.time[stops[order] - 1] + TICK).round(3),
-            "score": scores[order].round(5),
+            "start": grid.time[2 * starts].round(3),
+            "end": (grid.time[2 * stops - 1] + TICK).round(3),
+            "score": scores.round(5),
         }
     )
 
 
-def _judge(model: Detector, scene: Scene) -> tuple[Floats, Floats]:
+def _predict(model: Detector, flow: Flow) -> tuple[Floats, Floats]:
     """At each beat, the probability of each label, and `Motion.shake`."""
-    grid = scene.flow.grid
-    chances = np.zeros((len(Label), len(grid.time) // 2), np.float32)
+    grid, (opposed, _) = flow.grid, flow.opposition
+    chances = np.zeros((len(Behaviour), len(grid.time) // 2), np.float32)
     shake = np.zeros((2, len(grid.time) // 2), np.float32)
     model.eval()
     for samples, valid in grid.batches():
-        motion = own_frame(grid.velocity[samples], valid, scene.opposed[samples])
+        motion = own_frame(grid.velocity[samples], valid, opposed[samples])
         inputs = torch.from_numpy(channels(motion, grid.step[samples].astype(np.float32), valid))
         with torch.inference_mode():
             logits = model(inputs.to(model.thresholds.device))
@@ -150,7 +124,7 @@ def _noise(shake: Floats, grid: Grid) -> float:
     return float(np.median(calmer)) if len(calmer) else 0.0
 
 
-def _spans(chance: Floats, grid: Grid, label: Label) -> _Spans:
+def _spans(chance: Floats, grid: Grid, label: Behaviour) -> _Spans:
     """Where a label is likelier than not, scored by its most convincing few seconds."""
     stretch = grid.stretch[::2]
     starts, stops = runs(chance > 0.5, changes(stretch))
@@ -158,7 +132,7 @@ def _spans(chance: Floats, grid: Grid, label: Label) -> _Spans:
         return _Spans(starts, stops, np.zeros(0))
     last, following = stops[:-1] - 1, starts[1:]
     apart = (stretch[last] != stretch[following]) | ((following - last - 1) * _BEAT > _LULL[label])
-    if label == Label.LONG_STOP:
+    if label == Behaviour.LONG_STOP:
         apart |= np.abs(grid.position[2 * following] - grid.position[2 * last]) > _CREEP
     starts, stops = starts[np.append(True, apart)], stops[np.append(apart, True)]
     span = round(_SPAN[label] / _BEAT)

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
-from fedtrail.detection.grid import TICK, Flags, Floats, Indices, Points, means, runs, spread
+from fedtrail.detection.grid import TICK
+from fedtrail.trajectories.arrays import Complexes, Flags, Floats, Indices
+from fedtrail.trajectories.ranges import joined_ranges, means, runs
 
-Values = TypeVar("Values", Floats, Points)
+Values = TypeVar("Values", Floats, Complexes)
 
 CHANNELS = 11  # The last is 1 on a stretch and 0 on padding.
 
@@ -43,7 +45,7 @@ def smooth(values: Values, seconds: float) -> Values:
     return smoothed
 
 
-def own_frame(velocity: Points, valid: Flags, opposed: Flags | None = None) -> Motion:
+def own_frame(velocity: Complexes, valid: Flags, opposed: Flags | None = None) -> Motion:
     """Resolve `velocity`. Samples that are `opposed` by other traffic are likelier backing."""
     velocity = velocity * valid
     facing = smooth(velocity * _gears(smooth(velocity, 0.5) * valid, opposed), _TREND)
@@ -84,7 +86,7 @@ def channels(motion: Motion, step: Floats, valid: Flags) -> NDArray[np.float32]:
     return stacked * mask[..., None]
 
 
-def _gears(velocity: Points, opposed: Flags | None) -> NDArray[np.int8]:
+def _gears(velocity: Complexes, opposed: Flags | None) -> NDArray[np.int8]:
     """1 where a vehicle drives forwards, -1 where it backs, and 0 where it stands.
 
     Backing starts with a cusp in the path, whereas a U-turn swings round at speed.
@@ -116,12 +118,12 @@ def _gears(velocity: Points, opposed: Flags | None) -> NDArray[np.int8]:
         gear[later] = _follow(later, entry, leave, length, forwards)
         gear[earlier] = _follow(earlier, leave, entry, length, forwards)
     gears = np.zeros(len(flat), np.int8)
-    gears[spread(starts, stops)] = np.repeat(gear, stops - starts)
+    gears[joined_ranges(starts, stops)] = np.repeat(gear, stops - starts)
     return gears.reshape(velocity.shape)
 
 
 def _follow(
-    moves: Indices, near: Points, far: Points, length: Floats, forwards: Flags
+    moves: Indices, near: Complexes, far: Complexes, length: Floats, forwards: Flags
 ) -> list[int]:
     """The gear of each move, given that the first is forwards."""
     gears, facing = [1], far[moves[0]]

@@ -9,20 +9,12 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from fedtrail.detection.grid import (
-    TICK,
-    Flags,
-    Floats,
-    Grid,
-    Indices,
-    Points,
-    changes,
-    means,
-    spread,
-)
+from fedtrail.detection.grid import TICK, Grid, resample
+from fedtrail.trajectories.arrays import Complexes, Flags, Floats, Indices
+from fedtrail.trajectories.ranges import changes, joined_ranges, means
 from fedtrail.trajectories.tracks import Tracks
 
-FEWEST_WITNESSES = 3  # other tracks
+FEWEST_OTHERS = 3  # tracks on the same road
 SPACING = 10.0  # metres between a track's marks
 HALF_LANE = 1.8  # metres
 ALIGNED = 0.8  # the cosine between two directions that count as one
@@ -35,26 +27,39 @@ _CHORD = 6  # samples over which a direction is taken
 _DRIVING = 1.3  # m/s
 _APART = 1e6  # metres between recordings, so that they never meet in a tree
 _ODDS = 4  # marks against for each one along
-_REACH = 4  # marks either side that share a verdict
+_REACH = 4  # marks either side that are judged together
 _FEWEST_MARKS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    """A mark for every `SPACING` that any vehicle drove."""
+    """All that can be worked out about tracks without a model.
 
+    It has a mark for every `SPACING` that any vehicle drove.
+    """
+
+    tracks: Tracks
     grid: Grid
     recording: Indices  # one a stretch
     sample: Indices  # one a mark, like the next three
     track: Indices
-    position: Points
-    direction: Points
+    position: Complexes
+    direction: Complexes
     tree: KDTree  # of the marks' `places`
 
     @cached_property
     def blurred(self) -> bool:
         """Whether jitter or slow drift in the positions hides which lane a vehicle is in."""
         return _jitter(self) > _ROUGH or _smear(self) > _SMEARED
+
+    @cached_property
+    def opposition(self) -> tuple[Flags, Floats]:
+        """Two values a sample. The first is whether its lane runs the other way.
+
+        Where the vehicle keeps on against its lane, the second is the share of the lane's traffic
+        that it opposes. Elsewhere it is 0.
+        """
+        return _opposition(self)
 
 
 def places(grid: Grid, recording: Indices, samples: Indices) -> Floats:
@@ -64,8 +69,9 @@ def places(grid: Grid, recording: Indices, samples: Indices) -> Floats:
     return np.column_stack([position.real, position.imag, layer])
 
 
-def survey(tracks: Tracks, grid: Grid) -> Flow:
-    """Mark where, when and which way the vehicles drove."""
+def measure_flow(tracks: Tracks) -> Flow:
+    """Resample the tracks, and mark where, when and which way the vehicles drove."""
+    grid = resample(tracks)
     chord = grid.position[_CHORD:] - grid.position[:-_CHORD]
     length = np.abs(chord) * (grid.stretch[_CHORD:] == grid.stretch[:-_CHORD])
     moving = np.flatnonzero(length > _CHORD * TICK * _DRIVING)
@@ -77,15 +83,9 @@ def survey(tracks: Tracks, grid: Grid) -> Flow:
     sample, direction = marked + _CHORD // 2, chord[marked] / length[marked]
     recordings = np.zeros(len(tracks), np.int64) if tracks.recordings is None else tracks.recordings
     recording = np.unique(recordings, return_inverse=True)[1][grid.track]
-    return Flow(
-        grid=grid,
-        recording=recording,
-        sample=sample,
-        track=grid.track[grid.stretch[sample]],
-        position=grid.position[sample],
-        direction=direction,
-        tree=KDTree(places(grid, recording, sample), balanced_tree=False, compact_nodes=False),
-    )
+    track, position = grid.track[grid.stretch[sample]], grid.position[sample]
+    tree = KDTree(places(grid, recording, sample), balanced_tree=False, compact_nodes=False)
+    return Flow(tracks, grid, recording, sample, track, position, direction, tree)
 
 
 def _jitter(flow: Flow) -> float:
@@ -116,15 +116,13 @@ def _smear(flow: Flow) -> float:
     return float(astride.sum() / (ahead.sum() + 10))  # A few pairs prove nothing.
 
 
-def opposition(flow: Flow) -> tuple[Flags, Floats]:
-    """Two values a sample: whether its lane runs the other way; and, where the vehicle keeps on
-    against it, the share of the lane's traffic that it opposes (elsewhere 0)."""
+def _opposition(flow: Flow) -> tuple[Flags, Floats]:
     grid, count = flow.grid, len(flow.sample)
     opposed, share = np.zeros(len(grid.time), bool), np.zeros(len(grid.time), np.float32)
     if not count:
         return opposed, share
     along, against = _votes(flow)
-    outvoted = (against >= FEWEST_WITNESSES) & (against > _ODDS * along)
+    outvoted = (against >= FEWEST_OTHERS) & (against > _ODDS * along)
     mixed = (np.minimum(along, against) * 3 >= along + against) & (against > 1)
     if outvoted.any() and (flow.blurred or mixed.mean() > 0.1):
         # Position errors put vehicles in the oncoming lane, so only one-way roads can be judged.
@@ -141,10 +139,10 @@ def opposition(flow: Flow) -> tuple[Flags, Floats]:
 
     ends = np.minimum(np.append(flow.sample[1:], len(grid.time)), grid.offsets[stretch + 1])
     ends = np.minimum(ends, flow.sample + round(SPACING / _DRIVING / TICK))
-    opposed[spread(flow.sample[outvoted], ends[outvoted])] = True
+    opposed[joined_ranges(flow.sample[outvoted], ends[outvoted])] = True
     starts, ends = flow.sample[keeps_on], ends[keeps_on]
     shares = near_against[keeps_on] / (near_against + near_along)[keeps_on]
-    share[spread(starts, ends)] = np.repeat(shares, ends - starts)
+    share[joined_ranges(starts, ends)] = np.repeat(shares, ends - starts)
     return opposed, share
 
 
@@ -157,9 +155,9 @@ def _votes(flow: Flow) -> tuple[Indices, Indices]:
         _, near = flow.tree.query(flow.tree.data[marks], 12, distance_upper_bound=_NEARBY)
         own = marks[:, None]
         near, back = np.where(near < count, near, own), flow.direction[own].conj()
-        witness = flow.track[near] != flow.track[own]
-        witness &= np.abs(((flow.position[near] - flow.position[own]) * back).imag) < HALF_LANE
-        cosine = (flow.direction[near] * back).real * witness
+        counts = flow.track[near] != flow.track[own]
+        counts &= np.abs(((flow.position[near] - flow.position[own]) * back).imag) < HALF_LANE
+        cosine = (flow.direction[near] * back).real * counts
         along[marks], against[marks] = (cosine > ALIGNED).sum(1), (cosine < -ALIGNED).sum(1)
     return along, against
 

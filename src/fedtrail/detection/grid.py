@@ -2,18 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.arrays import Complexes, Flags, Floats, Indices, as_complex
+from fedtrail.trajectories.ranges import changes, joined_ranges
 from fedtrail.trajectories.tracks import Tracks
-
-Floats = NDArray[np.floating[Any]]
-Points = NDArray[np.complexfloating[Any, Any]]  # x + iy, so that a rotation is a product
-Indices = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
 
 TICK = 0.25  # seconds between samples
 LONGEST_STEP = 5.5  # seconds; a longer silence ends a stretch
@@ -30,8 +25,8 @@ class Grid:
     track: Indices  # one a stretch
     stretch: Indices  # one a sample, like the rest
     time: Floats
-    position: Points
-    velocity: Points  # over the tick that follows
+    position: Complexes
+    velocity: Complexes  # over the tick that follows
     step: Floats  # seconds between the recorded points on either side, at least `TICK`
     point: Indices  # a recorded point at or just before the sample
 
@@ -51,38 +46,6 @@ def times(tracks: Tracks) -> Floats:
     if tracks.time is None:
         raise InputError("The tracks have no times, which detection needs. Add a time column.")
     return tracks.time
-
-
-def points(tracks: Tracks) -> Points:
-    """The position of each point."""
-    return np.ascontiguousarray(tracks.xy, np.float64).view(np.complex128)[:, 0]
-
-
-def runs(flags: Flags, breaks: Flags) -> tuple[Indices, Indices]:
-    """Where each run of true flags starts and stops; one also starts wherever `breaks` is true."""
-    joined = np.zeros(len(flags) + 1, bool)
-    joined[1:-1] = flags[1:] & flags[:-1] & ~breaks[1:]
-    return np.flatnonzero(flags & ~joined[:-1]), np.flatnonzero(flags & ~joined[1:]) + 1
-
-
-def changes(values: Indices) -> Flags:
-    """True at the first value, and wherever one differs from the one before."""
-    changed = np.ones(len(values), bool)
-    changed[1:] = values[1:] != values[:-1]
-    return changed
-
-
-def spread(starts: Indices, stops: Indices) -> Indices:
-    """The ranges `starts[i]:stops[i]`, end to end."""
-    sizes = stops - starts
-    return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
-
-
-def means(values: Floats | Indices | Flags, starts: Indices, stops: Indices) -> Floats:
-    """The mean of `values` over each range."""
-    totals = np.concatenate([[0], np.cumsum(values, dtype=np.float64)])
-    averages: Floats = (totals[stops] - totals[starts]) / (stops - starts)
-    return averages
 
 
 def resample(tracks: Tracks) -> Grid:
@@ -105,7 +68,7 @@ def resample(tracks: Tracks) -> Grid:
         )
 
     # One clock runs through all stretches, so that one call interpolates them all.
-    kept = spread(first, stop)
+    kept = joined_ranges(first, stop)
     slots = np.ceil(time[stop - 1] - time[first]) + 1
     zero = np.cumsum(slots) - slots
     clock = time[kept] - np.repeat(time[first], stop - first) + np.repeat(zero, stop - first)
@@ -114,7 +77,7 @@ def resample(tracks: Tracks) -> Grid:
     bins = np.flatnonzero(changes((clock / TICK + 0.01).astype(np.int64)))
     weight = 1 / np.diff(bins, append=len(clock))
     knots = np.add.reduceat(clock, bins) * weight
-    places = np.add.reduceat(points(tracks)[kept], bins) * weight
+    places = np.add.reduceat(as_complex(tracks.xy)[kept], bins) * weight
     edges = np.searchsorted(knots, np.append(zero, np.inf) - TICK)
     begin, end = knots[edges[:-1]], knots[edges[1:] - 1]
 

@@ -7,16 +7,14 @@ from pathlib import Path
 from fedtrail.audit import Audit
 from fedtrail.detection import detect, models, training
 from fedtrail.detection.page import events_section
-from fedtrail.detection.sparsity import blind_spots
+from fedtrail.detection.sparsity import sparsity_notes
 from fedtrail.detection.synthesis import with_anomalies
 from fedtrail.errors import InputError
 from fedtrail.fl.training.job import Job, Settings
 from fedtrail.fl.training.torch_trainer import with_tensors
-from fedtrail.simulation.runs import run_plan
-from fedtrail.trajectories import ReadOptions, read
-from fedtrail.trajectories.simulation import Trial, about_area, plan_for, share_out
+from fedtrail.trajectories import ReadOptions, Tracks, read
+from fedtrail.trajectories.simulation import RunSetup, errors_about
 from fedtrail.trajectories.split import split_by_vehicle
-from fedtrail.trajectories.tracks import Tracks
 
 log = logging.getLogger(__name__)
 
@@ -38,51 +36,44 @@ def job(options: ReadOptions | None = None) -> Job:
     )
 
 
-def simulate(areas: Mapping[str, Tracks], trial: Trial, out: Path) -> Audit:
+def simulate(areas: Mapping[str, Tracks], setup: RunSetup, out: Path) -> Audit:
     """Train a detector on these areas into a run folder."""
     target = next(iter(areas))
-    with about_area(target):
-        rest, held_out = _hold_out(areas[target], trial)
+    with errors_about(f"Area {target}"):
+        rest, held_out = _hold_out(areas[target], setup)
         scoring = training.prepare(held_out)
     data = {}
     for name, tracks in {**areas, target: rest}.items():
-        with about_area(name):
-            data[name] = list(map(training.prepare, share_out(tracks, trial)))
-        for note in blind_spots(tracks):
+        with errors_about(f"Area {name}"):
+            data[name] = list(map(training.prepare, setup.split(tracks)))
+        for note in sparsity_notes(tracks):
             log.warning("Area %s: %s", name, note)
-    plan = plan_for(job(), data, scoring, trial)
-    with run_plan(plan, out, executor=trial.executor, alter_roles=trial.alter_roles) as run:
-        detector = with_tensors(_build(trial.policy.settings), run.model)
-        found = detect(with_anomalies(held_out, _ALTERED_SHARE, trial.policy.seed), detector)
-        notes = [_EXAMPLE_NOTE, *found.notes]
-        title = "Example detections"
-        run.sections = [
-            events_section(found.tracks, found.events, notes, title=title, most=_EXAMPLES)
-        ]
-        run.lead = trial.lead
+    with setup.run(job(), data, scoring, out) as run:
+        detector = with_tensors(_build(setup.policy.settings), run.model)
+        found = detect(with_anomalies(held_out, _ALTERED_SHARE, setup.policy.seed), detector)
+        found.notes.insert(0, _EXAMPLE_NOTE)
+        run.sections = [events_section(found, title="Example detections", most=_EXAMPLES)]
     return run.audit
 
 
-def _hold_out(tracks: Tracks, trial: Trial) -> list[Tracks]:
+def _hold_out(tracks: Tracks, setup: RunSetup) -> list[Tracks]:
     """The target's tracks for its participants, and a fifth of the vehicles for the issuer."""
     vehicles = len(set(tracks.vehicles))
-    if vehicles <= trial.participants:
+    if vehicles <= setup.participants:
         raise InputError(
-            f"Training needs {trial.participants + 1} vehicles, one for each participant and one "
+            f"Training needs {setup.participants + 1} vehicles, one for each participant and one "
             f"to score on, and the data has {vehicles}. Use fewer participants or more data. "
             "The model of `fedtrail demo` needs no tracks of yours."
         )
-    return split_by_vehicle(tracks, [4, 1], trial.policy.seed)
+    return split_by_vehicle(tracks, [4, 1], setup.policy.seed)
 
 
 def _load(path: Path, options: ReadOptions | None) -> training.Examples:
     tracks = read(path, options, need_time=True)
-    for note in blind_spots(tracks):
+    for note in sparsity_notes(tracks):
         log.warning("%s: %s", path, note)
-    try:
+    with errors_about(str(path)):
         return training.prepare(tracks)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _build(settings: Settings) -> models.Detector:

@@ -13,7 +13,7 @@ from fedtrail.trajectories.export import times_as_read
 from fedtrail.trajectories.tracks import Tracks
 
 
-class Label(IntEnum):
+class Behaviour(IntEnum):
     """What a vehicle is doing. Results hold the name in lower case."""
 
     NORMAL = 0
@@ -24,15 +24,15 @@ class Label(IntEnum):
     REVERSE_DRIVING = 5
 
 
-NAMES = tuple(label.name.lower() for label in Label)
-ANOMALIES = tuple(Label)[1:]
+NAMES = tuple(label.name.lower() for label in Behaviour)
+ANOMALIES = tuple(Behaviour)[1:]
 
 _BETWEEN_WORDS = re.compile(r"[\s_\-\u2010-\u2015]")
-_BY_LETTERS = {_BETWEEN_WORDS.sub("", NAMES[label]): label for label in Label}
+_BY_LETTERS = {_BETWEEN_WORDS.sub("", NAMES[label]): label for label in Behaviour}
 
 
 def point_labels(tracks: Tracks) -> NDArray[np.int8]:
-    """Each point's `Label`, from the file's `label` column.
+    """Each point's `Behaviour`, from the file's `label` column.
 
     Case, spaces, hyphens and underscores do not count. An empty cell is normal.
     Raises InputError at the first label that is none of the six.
@@ -42,7 +42,7 @@ def point_labels(tracks: Tracks) -> NDArray[np.int8]:
     cells, firsts, which = np.unique(tracks.labels, return_index=True, return_inverse=True)
     texts = pl.Series(cells.tolist(), dtype=pl.String, strict=False)
     labels = [
-        Label.NORMAL if empty else _BY_LETTERS.get(_BETWEEN_WORDS.sub("", text.casefold()))
+        Behaviour.NORMAL if empty else _BY_LETTERS.get(_BETWEEN_WORDS.sub("", text.casefold()))
         for text, empty in zip(texts, is_missing(texts), strict=True)
     ]
     if unknown := [first for first, label in zip(firsts, labels, strict=True) if label is None]:

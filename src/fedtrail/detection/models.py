@@ -8,8 +8,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from fedtrail.detection.features import CHANNELS
-from fedtrail.detection.labels import Label
+from fedtrail.detection.labels import Behaviour
 from fedtrail.errors import InputError
+from fedtrail.protocol.tensors import layout_of
 
 FORMAT = 1  # Covers the features and the outputs' meaning as well as the tensors.
 # By label. Chosen on held-out training vehicles, where tracking glitches resemble shifting most.
@@ -44,7 +45,7 @@ class Dilated(Detector):
             nn.Conv2d(width, width, (1, 3), dilation=(1, gap), padding=(0, gap))
             for gap in dilations
         )
-        self.head = nn.Linear(width, len(Label))
+        self.head = nn.Linear(width, len(Behaviour))
 
     def forward(self, features: Tensor) -> Tensor:
         image = features.unsqueeze(1).permute(0, 3, 1, 2)
@@ -65,7 +66,7 @@ class Lstm(Detector):
     def __init__(self) -> None:
         super().__init__()
         self.lstm = nn.LSTM(2 * CHANNELS, 64, batch_first=True)
-        self.head = nn.Linear(64, len(Label))
+        self.head = nn.Linear(64, len(Behaviour))
 
     def forward(self, features: Tensor) -> Tensor:
         pairs = features.reshape(features.shape[0], -1, 2 * CHANNELS)
@@ -114,13 +115,9 @@ def load(path: str | Path) -> Detector:
     for architecture in ARCHITECTURES.values():
         with torch.device("meta"):
             model = architecture()
-        if _layout(model.state_dict()) == _layout(tensors):
+        if layout_of(model.state_dict()) == layout_of(tensors):
             if not all(tensor.isfinite().all() for tensor in tensors.values()):
                 raise InputError(f"{path} holds weights that are not finite. {way_out}")
             model.load_state_dict(tensors, assign=True)
             return model.eval()
     raise InputError(f"The tensors in {path} fit no detector that fedtrail knows. {way_out}")
-
-
-def _layout(tensors: dict[str, Tensor]) -> dict[str, tuple[torch.dtype, torch.Size]]:
-    return {name: (tensor.dtype, tensor.shape) for name, tensor in tensors.items()}

@@ -1,14 +1,15 @@
 """The page of detected events: each one's path and speed."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from markupsafe import Markup
 
-from fedtrail.console.charts import Floats, line_chart
+from fedtrail.console.charts import line_chart
 from fedtrail.console.page import counted, figures, render, write_page
+from fedtrail.detection.alerts import Detection
+from fedtrail.trajectories.arrays import Floats
 from fedtrail.trajectories.drawing import LANE, Layer, path_plot, thinned, view_of
 from fedtrail.trajectories.export import times_as_read
 from fedtrail.trajectories.projection import Origin, to_degrees
@@ -21,29 +22,15 @@ _SPEED_SPAN = 0.6  # Seconds over which a speed is measured; less would draw the
 _MOST_POINTS = 250
 
 
-def write_events_page(
-    path: Path, tracks: Tracks, events: pl.DataFrame, notes: Sequence[str] = ()
-) -> None:
-    """Write the page for `events`: track_id, label, start, end (in `Tracks.time`) and score."""
-    write_page(
-        path,
-        "Driving events",
-        events_section(tracks, events, notes, title=""),
-        lead="What the detector found, with the path and the speed around each event.",
-        private=True,
-    )
+def write_events_page(path: Path, found: Detection) -> None:
+    """Write the page that draws the events."""
+    lead = "What the detector found, with the path and the speed around each event."
+    write_page(path, "Driving events", events_section(found), lead=lead, private=True)
 
 
-def events_section(
-    tracks: Tracks,
-    events: pl.DataFrame,
-    notes: Sequence[str] = (),
-    *,
-    title: str = "Detected events",
-    most: int = MOST_EVENTS,
-) -> Markup:
+def events_section(found: Detection, *, title: str = "", most: int = MOST_EVENTS) -> Markup:
     """The counts, the notes, and up to `most` events: the highest scores of each kind in turn."""
-    events = events.with_columns(pl.col("track_id", "label").cast(pl.String))
+    tracks, events = found.tracks, found.events
     kinds = dict(sorted(events["label"].value_counts().rows()))
     ranked = events.sort("score", descending=True, maintain_order=True)
     chosen = ranked.sort(pl.int_range(pl.len()).over("label"), maintain_order=True).head(most)
@@ -52,9 +39,7 @@ def events_section(
     cards = [
         _card(tracks, position[name], start, end, colours[label])
         | {"track": name, "kind": _words(label), "score": score}
-        for name, label, start, end, score in chosen.select(
-            "track_id", "label", "start", "end", "score"
-        ).rows()
+        for name, label, start, end, score in chosen.rows()
     ]
     totals = {
         "Tracks": f"{len(tracks):,}",
@@ -66,7 +51,7 @@ def events_section(
         title=title,
         figures=figures(totals),
         kinds=[(_words(label), f"{count:,}", colours[label]) for label, count in kinds.items()],
-        notes=notes,
+        notes=found.notes,
         cards=cards,
         total=len(events),
         events=counted(len(events), "event"),
@@ -82,6 +67,7 @@ def _card(tracks: Tracks, track: int, start: float, end: float, colour: int) -> 
     path = thinned(xy[around], _MOST_POINTS)
     during = thinned(xy[_covering(time, 0, length)], _MOST_POINTS)
     layers = [Layer([path], "plain"), Layer([during], "lead", colour)]
+    view = view_of(path, aspect=0.36, least=LANE)
     at = thinned(time[around], _MOST_POINTS)
     speed = _speed(time, xy, at, path)
     return {
@@ -89,9 +75,7 @@ def _card(tracks: Tracks, track: int, start: float, end: float, colour: int) -> 
         "start": times_as_read(tracks, [start])[0],
         "seconds": length,
         "place": _place(during[0], tracks.origin),
-        "path": path_plot(
-            view_of(path, aspect=0.36, least=LANE), layers, description="The path around the event"
-        ),
+        "path": path_plot(view, layers, description="The path around the event"),
         "speed": line_chart(
             at,
             {"speed": 3.6 * speed},

@@ -1,59 +1,44 @@
 """Scores at the paper's mix of classes: 95% normal, and 1% of each anomaly."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
-from fedtrail.detection.grid import Floats, Indices
-from fedtrail.detection.labels import ANOMALIES, NAMES, Label, point_labels
+from fedtrail.detection.labels import NAMES, Behaviour, point_labels
+from fedtrail.trajectories.arrays import Floats, Indices
 from fedtrail.trajectories.tracks import Tracks
 
 _MIX = np.array([0.95, 0.01, 0.01, 0.01, 0.01, 0.01])
 
 
-@dataclass(frozen=True)
-class Score:
-    """Means are over the classes that the truth holds."""
-
-    macro_f1: float
-    accuracy: float
-    recall: float
-    false_alarms: float
-
-
-def verdicts(tracks: Tracks, events: pl.DataFrame) -> Indices:
+def predicted_labels(tracks: Tracks, events: pl.DataFrame) -> Indices:
     """Each track's label: that of its highest-scoring event, or normal."""
     best = dict(events.sort("score").select("track_id", "label").iter_rows())
     return np.array([NAMES.index(best.get(track, NAMES[0])) for track in tracks.ids], np.int64)
 
 
-def marked(tracks: Tracks) -> Indices:
-    """Each track's label by its own points' labels."""
+def true_labels(tracks: Tracks) -> Indices:
+    """Each track's label by its own points' labels; of several anomalies, the last in order."""
     truth, given = np.zeros(len(tracks), np.int64), point_labels(tracks)
-    for label in ANOMALIES:
-        points = np.flatnonzero(given == label)
-        truth[np.searchsorted(tracks.offsets, points, side="right") - 1] = label
+    points = np.flatnonzero(given)
+    np.maximum.at(truth, np.searchsorted(tracks.offsets, points, side="right") - 1, given[points])
     return truth
 
 
 def confusion(truth: Indices, predicted: Indices) -> Floats:
     """Counts of tracks, with the true label as the row."""
-    counts = np.zeros((len(Label), len(Label)))
+    counts = np.zeros((len(Behaviour), len(Behaviour)))
     np.add.at(counts, (truth, predicted), 1)
     return counts
 
 
-def score(counts: Floats) -> Score:
-    """Score a confusion matrix, whatever mix of classes it was counted on."""
-    sizes = counts.sum(axis=1)
-    seen = sizes > 0
-    rates = counts / np.maximum(sizes, 1)[:, None]
-    mass = _MIX[:, None] * rates
-    f1 = 2 * mass.diagonal() / (_MIX + mass.sum(axis=0))
-    return Score(
-        macro_f1=float(f1[seen].mean()),
-        accuracy=float(mass.trace() / mass.sum()),
-        recall=float(rates.diagonal()[seen].mean()),
-        false_alarms=float(rates[0, 1:].sum()),
-    )
+def at_paper_mix(counts: Floats) -> Floats:
+    """A confusion matrix as shares of the traffic, whatever mix of classes it was counted on."""
+    shares: Floats = _MIX[:, None] * (counts / np.maximum(counts.sum(axis=1), 1)[:, None])
+    return shares
+
+
+def macro_f1(counts: Floats) -> float:
+    """The mean F1 at the paper's mix, over the classes that the truth holds."""
+    shares = at_paper_mix(counts)
+    f1 = 2 * shares.diagonal() / (_MIX + shares.sum(axis=0))
+    return float(f1[counts.any(axis=1)].mean())

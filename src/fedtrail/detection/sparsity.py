@@ -12,7 +12,7 @@ MAX_STEP = (LONGEST_STEP, 1.3, LONGEST_STEP, 1.3, 1.3, 2.1)
 _NOTABLE = 0.1  # share of a file's steps
 
 
-def blind_spots(tracks: Tracks) -> list[str]:
+def sparsity_notes(tracks: Tracks) -> list[str]:
     """A sentence for each group of anomalies that much of the file is too sparse to show."""
     within = np.ones(len(tracks.xy) + 1, bool)
     within[tracks.offsets] = False

@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from fedtrail.detection.flow import ALIGNED, FEWEST_WITNESSES, HALF_LANE, SPACING, Flow, places
-from fedtrail.detection.grid import TICK, Flags, Grid, Indices, Points, spread
+from fedtrail.detection.flow import ALIGNED, FEWEST_OTHERS, HALF_LANE, SPACING, Flow, places
+from fedtrail.detection.grid import TICK, Grid
+from fedtrail.trajectories.arrays import Complexes, Flags, Indices
+from fedtrail.trajectories.ranges import joined_ranges
 
 _BESIDE = 15.0  # metres, to the vehicle ahead in a queue or across a carriageway
 _JUNCTION = 40.0  # metres
@@ -37,7 +39,7 @@ class _Stands:
         minute = round(60 / TICK)
         minutes = (stops - starts) // minute + 1
         self.owner = np.repeat(np.arange(len(starts)), minutes)
-        when = self.start[self.owner] + 60 * spread(np.zeros_like(minutes), minutes)
+        when = self.start[self.owner] + 60 * joined_ranges(np.zeros_like(minutes), minutes)
         self.by_time = KDTree(np.column_stack([self.by_place.data[self.owner], when]))
         self.marks_by_time = KDTree(
             np.column_stack([flow.tree.data, self.mark_time]), balanced_tree=False
@@ -52,10 +54,10 @@ class _Stands:
             return False  # off the road, or on one that nobody else was seen to use
         back = (self.facing[stand] or flow.direction[marks[0]]).conjugate()
         same_way = marks[(flow.direction[marks] * back).real > ALIGNED]
-        if len(np.unique(flow.track[same_way])) < FEWEST_WITNESSES:
+        if len(np.unique(flow.track[same_way])) < FEWEST_OTHERS:
             return False
 
-        queued, waiting, jammed = self._company(stand, back)
+        queued, waiting, jammed = self._others_standing(stand, back)
         if queued or len(waiting) >= _CROWD:
             return False
         passed, crossed = self._movers(stand, back)
@@ -66,7 +68,7 @@ class _Stands:
             return False
         return not self._usual_place(stand, passing)
 
-    def _company(self, stand: int, back: complex) -> tuple[bool, Indices, Indices]:
+    def _others_standing(self, stand: int, back: complex) -> tuple[bool, Indices, Indices]:
         """Whether a vehicle stood just ahead, and the tracks that stood nearby and further off."""
         start, end = self.start[stand], self.end[stand]
         near = np.unique(self.owner[self._around(self.by_time, stand, _JAM)])
@@ -105,7 +107,7 @@ class _Stands:
         return np.array(tree.query_ball_point(centre, reach, p=np.inf), np.int64)
 
 
-def _facing(grid: Grid, starts: Indices, stops: Indices) -> Points:
+def _facing(grid: Grid, starts: Indices, stops: Indices) -> Complexes:
     """The way each vehicle came, or else the way it left; 0 if it hardly moved."""
     middle = (starts + stops) // 2
     low, high = (grid.offsets[grid.stretch[middle] + end, None] for end in (0, 1))
@@ -114,5 +116,5 @@ def _facing(grid: Grid, starts: Indices, stops: Indices) -> Points:
     left = grid.position[np.minimum(stops[:, None] + reach, high - 1)] - here
     ways = np.hstack([came, left])
     far = np.abs(ways) > SPACING
-    way: Points = ways[np.arange(len(ways)), far.argmax(axis=1)] * far.any(axis=1)
+    way: Complexes = ways[np.arange(len(ways)), far.argmax(axis=1)] * far.any(axis=1)
     return way / np.maximum(np.abs(way), 1)

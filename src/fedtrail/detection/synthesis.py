@@ -6,11 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
 
-from fedtrail.detection.grid import TICK, Flags, Floats, Points, points, times
-from fedtrail.detection.labels import ANOMALIES, NAMES, Label, point_labels
-from fedtrail.detection.manoeuvres import ANOMALOUS, TYPICAL, Stage
+from fedtrail.detection.grid import TICK, times
+from fedtrail.detection.labels import ANOMALIES, NAMES, Behaviour, point_labels
+from fedtrail.detection.manoeuvres import ANOMALOUS, TYPICAL, Batch
 from fedtrail.detection.sparsity import MAX_STEP
 from fedtrail.errors import InputError
+from fedtrail.trajectories.arrays import Complexes, Flags, Floats, as_complex
 from fedtrail.trajectories.tracks import Tracks
 
 _SHORTEST = 5.0  # seconds
@@ -26,7 +27,7 @@ def with_anomalies(tracks: Tracks, share: float, seed: int) -> Tracks:
     """
     if not 0 <= share <= 1:
         raise InputError(f"The share of altered tracks is {share}. Give one from 0 to 1.")
-    random, time, place = np.random.default_rng(seed), times(tracks), points(tracks)
+    random, time, place = np.random.default_rng(seed), times(tracks), as_complex(tracks.xy)
     given = np.full(len(time), NAMES[0]) if tracks.labels is None else tracks.labels
     spans = [tracks.span(track) for track in range(len(tracks))]
     parts = [(time[span], place[span], given[span]) for span in spans]
@@ -53,7 +54,7 @@ def with_anomalies(tracks: Tracks, share: float, seed: int) -> Tracks:
     )
 
 
-def _alterable(time: Floats, place: Points) -> bool:
+def _alterable(time: Floats, place: Complexes) -> bool:
     if len(time) < 2 or (duration := time[-1] - time[0]) < _SHORTEST:
         return False
     reach = np.abs(place - place[0]).max()
@@ -61,8 +62,8 @@ def _alterable(time: Floats, place: Points) -> bool:
 
 
 def _altered(
-    time: Floats, place: Points, label: Label, random: Generator
-) -> tuple[Floats, Points, Flags]:
+    time: Floats, place: Complexes, label: Behaviour, random: Generator
+) -> tuple[Floats, Complexes, Flags]:
     """Drive the same path, with the same noise, at other speeds or off to one side."""
     clock, duration = time - time[0], time[-1] - time[0]
     ticks = np.arange(0, duration + _OVERTIME, TICK)
@@ -71,22 +72,20 @@ def _altered(
     recorded = np.interp(ticks, clock, place) + np.maximum(ticks - duration, 0) * exit_velocity
     velocity = gaussian_filter1d(np.gradient(recorded, TICK), 1 / TICK, mode="nearest")
     # Adding back the smoothed remainder keeps the road from cutting corners.
-    road = gaussian_filter1d(np.pad(recorded, 16, "reflect", reflect_type="odd"), 0.6 / TICK)[
-        16:-16
-    ]
+    padded = np.pad(recorded, 16, "reflect", reflect_type="odd")
+    road = gaussian_filter1d(padded, 0.6 / TICK)[16:-16]
     road += gaussian_filter1d(recorded - road, 0.6 / TICK)
     speed = np.abs(velocity)
     distance = np.cumsum(speed + 1e-6) * TICK
 
     lead = min(4.0, duration / 4)
     skip = round(lead / TICK)
-    room = duration - 2 * lead
-    altered = ANOMALOUS[label](Stage(random, speed[None, skip:], room, TYPICAL))
+    altered = ANOMALOUS[label](Batch(random, speed[None, skip:], duration - 2 * lead, TYPICAL))
     change, offset, during = (
         np.pad(row[0], (skip, 0))
         for row in (altered.speed - speed[skip:], altered.offset, altered.during)
     )
-    if label in (Label.LONG_STOP, Label.REVERSE_DRIVING):
+    if label in (Behaviour.LONG_STOP, Behaviour.REVERSE_DRIVING):
         # Brake during the lead-in too, or the speed would jump.
         change[:skip] = change[skip] * np.linspace(0, 1, skip)
     driven = distance + np.cumsum(change) * TICK

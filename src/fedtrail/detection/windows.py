@@ -9,12 +9,14 @@ from scipy.ndimage import maximum_filter1d
 
 from fedtrail.detection import manoeuvres
 from fedtrail.detection.features import channels, own_frame, smooth
-from fedtrail.detection.grid import LONGEST_STEP, TICK, Flags, Floats, Indices, means, resample
-from fedtrail.detection.labels import Label, point_labels
-from fedtrail.detection.manoeuvres import ANOMALOUS, WIDE, Manoeuvre, Stage
+from fedtrail.detection.grid import LONGEST_STEP, TICK, resample
+from fedtrail.detection.labels import Behaviour, point_labels
+from fedtrail.detection.manoeuvres import WIDE, Batch, Manoeuvre
 from fedtrail.detection.sensing import sense
 from fedtrail.detection.sparsity import MAX_STEP
 from fedtrail.errors import InputError
+from fedtrail.trajectories.arrays import Flags, Floats, Indices
+from fedtrail.trajectories.ranges import means
 from fedtrail.trajectories.tracks import Tracks
 
 WIDTH = 128  # samples
@@ -24,23 +26,24 @@ UNSURE = -1  # a target that teaches nothing
 _MAX_ERROR = (np.inf, 1.0, np.inf, 0.7, 0.3, 1.0)
 
 # What happens in a window, with its share of the windows.
-_PLOTS: list[tuple[Manoeuvre | None, Label, float]] = [
-    (None, Label.NORMAL, 0.24),
-    (manoeuvres.dithering, Label.NORMAL, 0.03),
-    (manoeuvres.brisk_acceleration, Label.NORMAL, 0.08),
-    (manoeuvres.braking, Label.NORMAL, 0.04),
-    (manoeuvres.uneven_speed, Label.NORMAL, 0.06),
-    (manoeuvres.short_stop, Label.NORMAL, 0.03),
-    (manoeuvres.wandering, Label.NORMAL, 0.06),
-    *(
-        (ANOMALOUS[label], label, share)
-        for label, share in zip(ANOMALOUS, (0.11, 0.06, 0.11, 0.11, 0.07), strict=True)
-    ),
+_SCENARIOS: list[tuple[Manoeuvre | None, Behaviour, float]] = [
+    (None, Behaviour.NORMAL, 0.24),
+    (manoeuvres.dithering, Behaviour.NORMAL, 0.03),
+    (manoeuvres.brisk_acceleration, Behaviour.NORMAL, 0.08),
+    (manoeuvres.braking, Behaviour.NORMAL, 0.04),
+    (manoeuvres.uneven_speed, Behaviour.NORMAL, 0.06),
+    (manoeuvres.short_stop, Behaviour.NORMAL, 0.03),
+    (manoeuvres.wandering, Behaviour.NORMAL, 0.06),
+    (manoeuvres.sudden_acceleration, Behaviour.SUDDEN_ACCELERATION, 0.11),
+    (manoeuvres.long_stop, Behaviour.LONG_STOP, 0.06),
+    (manoeuvres.frequent_shifting, Behaviour.FREQUENT_SHIFTING, 0.11),
+    (manoeuvres.swerving, Behaviour.SWERVING, 0.11),
+    (manoeuvres.reverse_driving, Behaviour.REVERSE_DRIVING, 0.07),
 ]
 
 
 @dataclass(frozen=True, eq=False)
-class Tape:
+class RecordedMotion:
     """All of a participant's driving, end to end, in the vehicles' own frames."""
 
     offsets: Indices
@@ -64,8 +67,8 @@ class Windows:
     somewhere: NDArray[np.int64]
 
 
-def record(tracks: Tracks) -> Tape:
-    """The tape of these tracks."""
+def recorded_motion(tracks: Tracks) -> RecordedMotion:
+    """Resample the tracks, and resolve their motion."""
     given, grid = point_labels(tracks), resample(tracks)
     if not len(grid.time):
         raise InputError(
@@ -81,90 +84,90 @@ def record(tracks: Tracks) -> Tape:
             whole[samples[valid]] = part[valid]
     step, track = grid.step.astype(np.float32), grid.track[grid.stretch]
     vague = means(given > 0, tracks.offsets[:-1], tracks.offsets[1:])[track] == 1
-    return Tape(
+    return RecordedMotion(
         grid.offsets, grid.stretch, along, across, turn, trend, step, given[grid.point], vague
     )
 
 
-def draw(tape: Tape, count: int, random: Generator) -> Windows:
+def draw(motion: RecordedMotion, count: int, random: Generator) -> Windows:
     """`count` new windows."""
-    samples = _cut(tape, count, random)
-    given, joins = tape.given[samples], samples == tape.offsets[tape.stretch[samples]]
+    samples = _cut(motion, count, random)
+    given, joins = motion.given[samples], samples == motion.offsets[motion.stretch[samples]]
     joins[:, 0] = False
     labelled = given.max(axis=1, keepdims=True) > 0
-    stage = Stage(random, tape.along[samples], WIDTH * TICK, WIDE)
-    recorded = tape.trend[samples]
-    speed = _spliced(stage, recorded, joins, keep=labelled)
+    batch = Batch(random, motion.along[samples], WIDTH * TICK, WIDE)
+    recorded = motion.trend[samples]
+    speed = _joined_speeds(batch, recorded, joins, keep=labelled)
     # Faster driving must not magnify the recorded sideways motion.
-    turn = tape.turn[samples] * np.clip(np.abs(recorded) / np.maximum(np.abs(speed), 1), 0, 1)
+    turn = motion.turn[samples] * np.clip(np.abs(recorded) / np.maximum(np.abs(speed), 1), 0, 1)
 
     unaltered = speed.copy()
     offset, events = np.zeros_like(speed), given.astype(np.int64)
-    plots = random.choice(len(_PLOTS), count, p=[share for _, _, share in _PLOTS])
-    for plot, (manoeuvre, label, _) in enumerate(_PLOTS):
-        rows = (plots == plot) & ~labelled[:, 0]
+    scenarios = random.choice(len(_SCENARIOS), count, p=[share for _, _, share in _SCENARIOS])
+    for scenario, (manoeuvre, label, _) in enumerate(_SCENARIOS):
+        rows = (scenarios == scenario) & ~labelled[:, 0]
         if manoeuvre and rows.any():
-            altered = manoeuvre(Stage(random, speed[rows], WIDTH * TICK, WIDE))
+            altered = manoeuvre(Batch(random, speed[rows], WIDTH * TICK, WIDE))
             speed[rows], offset[rows] = altered.speed, altered.offset
             events[rows] = altered.during * label
-    changing = stage.chance(0.25) & (speed.min(axis=1, keepdims=True) > 2)
-    offset += manoeuvres.lane_changes(stage).offset * changing
+    changing = batch.chance(0.25) & (speed.min(axis=1, keepdims=True) > 2)
+    offset += manoeuvres.lane_changes(batch).offset * changing
 
-    sideways = tape.across[samples] * np.where(stage.chance(0.3), 1, np.clip(np.abs(speed), 0, 1))
+    sideways = motion.across[samples] * np.where(batch.chance(0.3), 1, np.clip(np.abs(speed), 0, 1))
     sideways += np.diff(offset, axis=1, prepend=offset[:, :1]) / TICK
     tightest = np.abs(speed) / 5  # rad/s, on a circle of 5 m
-    heading = np.cumsum(np.clip(turn + _bends(stage, speed), -tightest, tightest), axis=1) * TICK
+    heading = np.cumsum(np.clip(turn + _bends(batch, speed), -tightest, tightest), axis=1) * TICK
     velocity = (speed + 1j * sideways) * (np.cos(heading) + 1j * np.sin(heading))
-    velocity = np.where(stage.chance(0.5), velocity, velocity.conj())
-    sensed = sense(stage, velocity, tape.step[samples])
+    velocity = np.where(batch.chance(0.5), velocity, velocity.conj())
+    sensed, step, error = sense(batch, velocity, motion.step[samples])
 
-    valid = _visible(stage, joins, events > 0)
+    valid = _visible(batch, joins, events > 0)
     targets = _targets(events, speed, unaltered)
-    lost = sensed.step > np.array(MAX_STEP)[targets]
-    targets[lost | (sensed.error > np.array(_MAX_ERROR)[targets])] = UNSURE
+    lost = step > np.array(MAX_STEP)[targets]
+    targets[lost | (error > np.array(_MAX_ERROR)[targets])] = UNSURE
     somewhere = np.maximum(targets, 0) * (events > 0) * valid
-    targets[~valid | tape.vague[samples]] = UNSURE
-    inputs = channels(own_frame(sensed.velocity, valid), sensed.step, valid)
+    targets[~valid | motion.vague[samples]] = UNSURE
+    inputs = channels(own_frame(sensed, valid), step, valid)
     return Windows(inputs, targets[:, ::2], somewhere[:, ::2])
 
 
-def _cut(tape: Tape, count: int, random: Generator) -> Indices:
-    starts = random.integers(len(tape.along), size=count)
+def _cut(motion: RecordedMotion, count: int, random: Generator) -> Indices:
+    starts = random.integers(len(motion.along), size=count)
     # Trackers err most as a vehicle comes into view, so the network must see many beginnings.
-    starts = np.where(random.random(count) < 0.3, tape.offsets[tape.stretch[starts]], starts)
-    if len(marked := np.flatnonzero(tape.given)):
+    starts = np.where(random.random(count) < 0.3, motion.offsets[motion.stretch[starts]], starts)
+    if len(marked := np.flatnonzero(motion.given)):
         share = count // 10
         starts[:share] = random.choice(marked, share) - random.integers(WIDTH, size=share)
         random.shuffle(starts)
-    return (starts[:, None] + np.arange(WIDTH)) % len(tape.along)
+    return (starts[:, None] + np.arange(WIDTH)) % len(motion.along)
 
 
-def _spliced(stage: Stage, trend: Floats, joins: Flags, keep: Flags) -> Floats:
+def _joined_speeds(batch: Batch, trend: Floats, joins: Flags, keep: Flags) -> Floats:
     """Recorded speeds, with no jump from one stretch to the next, and often on a faster road."""
     lift = -np.cumsum(np.diff(trend, axis=1, prepend=trend[:, :1]) * joins, axis=1)
-    lift += stage.chance(0.5) * ~keep * stage.draw(-6, 30)
+    lift += batch.chance(0.5) * ~keep * batch.draw(-6, 30)
     lift -= np.minimum((np.maximum(trend, 0) + lift).min(axis=1, keepdims=True), 0)
-    return stage.speed + lift
+    return batch.speed + lift
 
 
-def _bends(stage: Stage, speed: Floats) -> Floats:
+def _bends(batch: Batch, speed: Floats) -> Floats:
     """The turning, in rad/s, of corners, winding roads and roundabouts."""
-    duration = stage.scale(2.5, 25)
-    clock = stage.clock(duration)
-    ease = stage.scale(0.25, 3)
+    duration = batch.scale(2.5, 25)
+    clock = batch.clock(duration)
+    ease = batch.scale(0.25, 3)
     corner = np.clip(np.minimum(clock, duration - clock) / ease, 0, 1)
     around = np.clip(np.minimum(clock + 2.5, duration + 2.5 - clock) / ease, 0, 1)
-    shape = np.where(stage.chance(0.3), np.where(duration > 4, 2 * corner - around, corner), corner)
-    shape = np.where(stage.chance(0.3), stage.wobble(9, 40), shape)
-    sideways = stage.chance(0.35) * stage.scale(0.5, 6)  # m/s²
+    shape = np.where(batch.chance(0.3), np.where(duration > 4, 2 * corner - around, corner), corner)
+    shape = np.where(batch.chance(0.3), batch.wobble(9, 40), shape)
+    sideways = batch.chance(0.35) * batch.scale(0.5, 6)  # m/s²
     return shape * sideways / np.maximum(np.abs(speed), 1)
 
 
-def _visible(stage: Stage, joins: Flags, events: Flags) -> Flags:
+def _visible(batch: Batch, joins: Flags, events: Flags) -> Flags:
     """End some windows early, where their stretch does, but never before their anomaly."""
     ends = np.where(joins.any(axis=1), joins.argmax(axis=1), WIDTH)[:, None]
-    ends = np.where(stage.chance(0.3), np.maximum(ends, 12), WIDTH)
-    ends = np.where(stage.chance(0.08), stage.draw(8, WIDTH).astype(np.int64), ends)
+    ends = np.where(batch.chance(0.3), np.maximum(ends, 12), WIDTH)
+    ends = np.where(batch.chance(0.08), batch.draw(8, WIDTH).astype(np.int64), ends)
     needed = (events * np.arange(1, WIDTH + 1)).max(axis=1, keepdims=True)
     valid: Flags = np.arange(WIDTH) < (np.maximum(ends, needed) + 1) // 2 * 2
     return valid
@@ -174,14 +177,12 @@ def _targets(events: Indices, speed: Floats, unaltered: Floats) -> NDArray[np.in
     """Label each sample, leaving out those that could fairly be called either way."""
     unsure = maximum_filter1d(events > 0, 9) & (events == 0)
     # An ordinary manoeuvre on top of recorded driving can add up to a sudden acceleration.
-    gain, launch = (speed[:, 8:] - speed[:, :-8]) / (8 * TICK), np.zeros(speed.shape, bool)
-    launch[:, 4:-4] = (gain > 3.4) & (
-        gain - (unaltered[:, 8:] - unaltered[:, :-8]) / (8 * TICK) > 1
-    )
+    gain, recorded_gain = ((v[:, 8:] - v[:, :-8]) / (8 * TICK) for v in (speed, unaltered))
+    launch = np.pad((gain > 3.4) & (gain - recorded_gain > 1), ((0, 0), (4, 4)))
     unsure |= maximum_filter1d(launch, 13) & (events == 0)
     pace = np.abs(smooth(speed, 1))
     standing = smooth((pace < 0.25).astype(np.float32), 1.2) > 0.99
     unsure |= (pace < 0.6) & ~standing & (events == 0)
     unsure |= (speed < -0.7) & (events == 0)
-    targets = np.where(standing & (events == 0), Label.LONG_STOP, events)
+    targets = np.where(standing & (events == 0), Behaviour.LONG_STOP, events)
     return np.where(unsure & ~standing, UNSURE, targets)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedtrail.cli.options import AllowRecalled
+from fedtrail.cli.options import AllowRecalled, Readers, Version
 from fedtrail.cli.terminal import show
 from fedtrail.errors import InputError
 
@@ -22,13 +22,8 @@ def onnx(
         str | None,
         typer.Option("--publish", metavar="NAME", help="Also publish it, as derived from MODEL."),
     ] = None,
-    version: Annotated[str | None, typer.Option(help="By default, the next number.")] = None,
-    readers: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--to", metavar="MEMBER", help="Who can read it; by default, today's members."
-        ),
-    ] = None,
+    version: Version = None,
+    readers: Readers = None,
     allow_recalled: AllowRecalled = False,
 ) -> None:
     """Export a detector or a trajectory encoder for an edge device."""
@@ -42,13 +37,7 @@ def onnx(
         export_onnx(model, out)
         show(str(out))
         return
-    from fedtrail.edge.releasing import publish_onnx
-    from fedtrail.exchange.publishing import Listing
-    from fedtrail.member.home import Home
-    from fedtrail.member.peers import in_swarm
+    from fedtrail.edge.releasing import publish_from_home
 
-    with in_swarm(Home.default()) as actor:
-        found = list(map(actor.ledger.members.find, readers)) if readers else None
-        listing = Listing(name=name, version=version, readers=found, allow_recalled=allow_recalled)
-        release = publish_onnx(actor, model, out, listing)
-    show(f"{release.ref}, signed by {actor.ledger.signer(release.record)}")
+    release = publish_from_home(model, out, name, version, readers or (), allow_recalled)
+    show(f"{release.ref}, signed by {release.signer}")

@@ -4,15 +4,14 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
 
-from fedtrail.edge.networks import Network, load_network
+from fedtrail.edge.networks import EdgeNetwork, load_network
 from fedtrail.errors import InputError
 from fedtrail.support.files import write_file
 
@@ -23,7 +22,16 @@ OPSET = 18  # The oldest that PyTorch exports to, for the sake of older runtimes
 
 
 def export_onnx(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
-    """Write the network in a model file as ONNX. `out` must be new, or hold this very export."""
+    """Write a detector or a trajectory encoder as ONNX, for a device without PyTorch.
+
+    Args:
+        model: The model.safetensors of a detection or clustering run.
+        out: The ONNX file. It must be new, or already hold this very export.
+
+    Raises:
+        InputError: The `onnx` extra is not installed, `model` holds neither network, or `out`
+            holds something else.
+    """
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise InputError('ONNX export is an extra. Install it with: pip install ".[onnx]"')
     content, out = _convert(load_network(Path(model))).SerializeToString(), Path(out)
@@ -31,10 +39,14 @@ def export_onnx(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> N
         write_file(out, content, overwrite=False)
 
 
-def _convert(network: Network) -> "ModelProto":
+def _convert(network: EdgeNetwork) -> "ModelProto":
     import onnx
 
-    with _quiet():
+    # The exporter warns of its own deprecations, and of packages that no network here uses.
+    with warnings.catch_warnings(action="ignore"), ExitStack() as restore:
+        log = logging.getLogger("torch.onnx")
+        restore.callback(log.setLevel, log.level)
+        log.setLevel(logging.ERROR)
         program = torch.onnx.export(
             network.module,
             (network.example,),
@@ -59,16 +71,3 @@ def _convert(network: Network) -> "ModelProto":
     onnx.helper.set_model_props(exported, {"fedtrail": json.dumps(network.facts)})
     onnx.checker.check_model(exported, full_check=True)
     return exported
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter warns of its own deprecations, and of packages that no network here uses."""
-    log = logging.getLogger("torch.onnx")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        log.setLevel(level)

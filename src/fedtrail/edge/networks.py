@@ -21,7 +21,7 @@ _WAY_OUT = "Give the model.safetensors of a detection or clustering run."
 
 
 @dataclass(frozen=True)
-class Network:
+class EdgeNetwork:
     """A module with one input, `features`, and one output. An axis with a name has any length."""
 
     module: torch.nn.Module
@@ -33,7 +33,7 @@ class Network:
     facts: dict[str, object]
 
 
-def load_network(path: Path) -> Network:
+def load_network(path: Path) -> EdgeNetwork:
     """The detector or the trajectory encoder in a safetensors file."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. {_WAY_OUT}")
@@ -47,7 +47,7 @@ def load_network(path: Path) -> Network:
     if "detector_format" in content:
         return _detector(models.load(path), facts)
     with torch.random.fork_rng([]):
-        untrained = federated.Model()
+        untrained = federated.ClusteringModel()
     try:
         model = with_tensors(untrained, content)
     except InputError:
@@ -59,27 +59,21 @@ def load_network(path: Path) -> Network:
     return _encoder(model, facts)
 
 
-def _detector(model: models.Detector, facts: dict[str, object]) -> Network:
-    return Network(
+def _detector(model: models.Detector, facts: dict[str, object]) -> EdgeNetwork:
+    alerts = {"sample_seconds": TICK, "labels": NAMES, "thresholds": model.thresholds.tolist()}
+    return EdgeNetwork(
         module=model,
         example=torch.ones(2, 64, CHANNELS),
         free_axes={0: torch.export.Dim("rows"), 1: 2 * torch.export.Dim("beats")},
         input_shape=("rows", "samples", CHANNELS),
         output="logits",
         output_shape=("rows", "beats", len(NAMES)),
-        facts=facts
-        | {
-            "network": "detector",
-            "model_format": models.FORMAT,
-            "sample_seconds": TICK,
-            "labels": NAMES,
-            "thresholds": model.thresholds.tolist(),
-        },
+        facts=facts | {"network": "detector", "model_format": models.FORMAT} | alerts,
     )
 
 
-def _encoder(model: federated.Model, facts: dict[str, object]) -> Network:
-    return Network(
+def _encoder(model: federated.ClusteringModel, facts: dict[str, object]) -> EdgeNetwork:
+    return EdgeNetwork(
         module=model.encoder().eval(),
         example=torch.ones(2, FEATURES, dtype=torch.float64),
         free_axes={0: torch.export.Dim("rows")},

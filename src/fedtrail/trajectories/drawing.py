@@ -6,9 +6,11 @@ from typing import Literal
 
 import numpy as np
 from markupsafe import Markup
+from numpy.typing import NDArray
 
-from fedtrail.console.charts import COLOURS, GRID, Floats, path_data, round_step
+from fedtrail.console.charts import COLOURS, GRID, path_data, round_step
 from fedtrail.console.page import render
+from fedtrail.trajectories.arrays import Floats
 
 LANE = 4.0  # Metres. A narrower view would make jitter look like swerving.
 
@@ -27,7 +29,7 @@ class View:
     scale: float  # Grid units a metre, from left to right.
     stretch: float
 
-    def place(self, xy: Floats) -> Floats:
+    def place(self, xy: Floats) -> NDArray[np.float64]:
         """Grid coordinates for (n, 2) points."""
         return (xy - self.middle) @ self.matrix + (GRID / 2, self.height / 2)
 

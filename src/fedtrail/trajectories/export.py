@@ -12,14 +12,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fedtrail.errors import InputError
 from fedtrail.support.files import write_file
 from fedtrail.support.tables import respelled, write_csv
 from fedtrail.support.text import printable
+from fedtrail.trajectories.arrays import Floats
 from fedtrail.trajectories.projection import Origin, to_degrees
-from fedtrail.trajectories.tracks import Clock, Tracks
+from fedtrail.trajectories.tracks import TimeNotation, Tracks
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,13 @@ _RESULT = re.compile(
 )
 
 
-def check_outputs(paths: Sequence[Path], source: Path) -> None:
-    """Refuse, before any work, to write results of `source` where something would be lost."""
+def check_outputs(table: Path, *others: Path | None, source: Path) -> None:
+    """Refuse, before any work, to write results of `source` where something would be lost.
+
+    `table` is for `write_table`. Of the `others`, None is a result that was not asked for.
+    """
+    _check_table_name(table)
+    paths = [table, *filter(None, others)]
     for path in paths:
         check_output(path, source)
     if len({path.resolve() for path in paths}) < len(paths):
@@ -60,17 +66,17 @@ def check_output(path: Path, source: Path) -> None:
         raise InputError(f"{folder} is not a folder that you can write in. Name another file.")
 
 
-def check_table_name(path: Path) -> None:
+def _check_table_name(path: Path) -> None:
     """Refuse a name that promises a format which `write_table` does not write."""
     if path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{path} would not be a {path.suffix} file. End it in .csv or .geojson.")
 
 
 def write_table(
-    path: Path, table: pl.DataFrame, lines: Iterable[NDArray[np.float64]], origin: Origin | None
+    path: Path, table: pl.DataFrame, lines: Iterable[Floats], origin: Origin | None
 ) -> None:
     """Write GeoJSON if the name ends in .geojson or .json, and otherwise CSV without `lines`."""
-    check_table_name(path)
+    _check_table_name(path)
     if path.suffix.lower() in (".geojson", ".json"):
         write_geojson(path, table, list(lines), origin)
     else:
@@ -78,7 +84,7 @@ def write_table(
 
 
 def write_geojson(
-    path: Path, table: pl.DataFrame, lines: Sequence[NDArray[np.float64]], origin: Origin | None
+    path: Path, table: pl.DataFrame, lines: Sequence[Floats], origin: Origin | None
 ) -> None:
     """Write a feature for each row of `table`, shaped as its (points, 2) line in `Tracks.xy`.
 
@@ -104,12 +110,12 @@ def write_geojson(
 def times_as_read(tracks: Tracks, seconds: ArrayLike) -> pl.Series:
     """Values of `Tracks.time` as the input had them: numbers in its unit, or ISO 8601 text."""
     values = pl.Series("time", np.asarray(seconds, dtype=np.float64), nan_to_null=True)
-    clock = tracks.clock
-    if clock.per_second is None:
-        return _calendar_text((values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us")), clock)
+    if (per_second := tracks.notation.per_second) is None:
+        moments = (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        return _calendar_text(moments, tracks.notation)
     # Seconds since 1970 are exact to a microsecond; finer digits would be noise.
-    steps = (values * clock.per_second).round(max(0, 6 - math.ceil(math.log10(clock.per_second))))
-    whole = clock.per_second > 1 and (steps == steps.round()).all()
+    steps = (values * per_second).round(max(0, 6 - math.ceil(math.log10(per_second))))
+    whole = per_second > 1 and (steps == steps.round()).all()
     return steps.cast(pl.Int64) if whole else steps
 
 
@@ -121,23 +127,23 @@ def _is_replaceable(path: Path) -> bool:
     return not start or bool(_RESULT.match(start))
 
 
-def _calendar_text(moments: pl.Series, clock: Clock) -> pl.Series:
-    if clock.zone is None:
-        return moments.dt.to_string(clock.pattern or _ISO)
-    if clock.zone.startswith(("+", "-")):
-        offset = datetime.strptime(clock.zone, "%z").utcoffset() or timedelta()
-        return (moments + offset).dt.to_string(_ISO + clock.zone)
-    zoned = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(clock.zone)
-    return zoned.dt.to_string(clock.pattern or _ISO + ("Z" if clock.zone == "UTC" else "%:z"))
+def _calendar_text(moments: pl.Series, notation: TimeNotation) -> pl.Series:
+    if notation.zone is None:
+        return moments.dt.to_string(notation.pattern or _ISO)
+    if notation.zone.startswith(("+", "-")):
+        offset = datetime.strptime(notation.zone, "%z").utcoffset() or timedelta()
+        return (moments + offset).dt.to_string(_ISO + notation.zone)
+    zoned = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(notation.zone)
+    return zoned.dt.to_string(notation.pattern or _ISO + ("Z" if notation.zone == "UTC" else "%:z"))
 
 
-def _geometry(points: NDArray[np.float64]) -> dict[str, object] | None:
+def _geometry(points: Floats) -> dict[str, object] | None:
     if len(points) == 1:
         return {"type": "Point", "coordinates": points[0].tolist()}
     return {"type": "LineString", "coordinates": points.tolist()} if len(points) else None
 
 
-def _geometry_on_globe(degrees: NDArray[np.float64]) -> dict[str, object] | None:
+def _geometry_on_globe(degrees: Floats) -> dict[str, object] | None:
     """RFC 7946 cuts a line at the 180th meridian, or a map would draw it around the Earth."""
     cuts = np.flatnonzero(np.abs(np.diff(degrees[:, 0])) > 180) + 1
     if not len(cuts):

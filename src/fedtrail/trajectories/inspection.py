@@ -6,21 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedtrail.support.text import printable
-from fedtrail.trajectories.columns.points import Points
+from fedtrail.trajectories.columns.points import ParsedPoints
 from fedtrail.trajectories.export import times_as_read
 from fedtrail.trajectories.formats.table import PART, Table
-from fedtrail.trajectories.projection import stretch
+from fedtrail.trajectories.projection import scale_factor
 from fedtrail.trajectories.tracks import Tracks
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """The tracks in a source, and an account of every row."""
+    """The tracks in a source, and an account of every row.
+
+    Attributes:
+        tracks: What `read` would return.
+        rows: The source's rows, without headers and blank rows.
+        dropped: How many rows or points were dropped, by reason.
+        reading: What was taken as the format, the id, the time and the position.
+        warnings: What the user should know before trusting results.
+    """
 
     tracks: Tracks
     rows: int
-    dropped: Mapping[str, int]  # By reason.
-    reading: Mapping[str, str]  # What was taken as the format, the id, the time and the position.
+    dropped: Mapping[str, int]
+    reading: Mapping[str, str]
     warnings: tuple[str, ...]
 
     @property
@@ -35,7 +43,7 @@ class Inspection:
         steps = np.sqrt(np.diff(xy[:, 0]) ** 2 + np.diff(xy[:, 1]) ** 2)
         steps[self.tracks.offsets[1:-1] - 1] = 0
         if self.tracks.origin:
-            scale = stretch(xy)
+            scale = scale_factor(xy)
             steps /= np.sqrt(scale[:-1] * scale[1:])
         return float(steps.sum())
 
@@ -61,7 +69,8 @@ class Inspection:
         """What `fedtrail inspect` prints: the reading, and figures that would show a wrong one."""
         tracks, length, duration = self.tracks, self.length_m, self.duration_s
         dropped = ", ".join(f"{count:,} ({reason})" for reason, count in self.dropped.items())
-        examples = ", ".join(name[:40] for name in tracks.ids[:3]) + ", …" * (len(tracks) > 3)
+        examples = ", ".join(name[:40] for name in tracks.ids[:3])
+        examples += ", …" if len(tracks) > 3 else ""
         facts = {
             "rows": f"{self.rows:,}",
             "points": f"{self.points:,}",
@@ -78,25 +87,24 @@ class Inspection:
         return {fact: printable(value) for fact, value in {**self.reading, **facts}.items()}
 
 
-def describe(parts: Sequence[tuple[Table, Points]], files: int) -> dict[str, str]:
+def describe(parts: Sequence[tuple[Table, ParsedPoints]], files: int) -> dict[str, str]:
     """What each table's columns were taken to mean."""
     said: dict[str, dict[str, None]] = {}
     for table, points in parts:
         layout, times = points.layout, points.times
         units = layout.options.crs or points.positions.units
         track = layout.track or ((layout.vehicle,) if layout.vehicle else ())
+        time_columns = ", ".join(layout.time) or "row order"
+        assumed = "taken as " if points.positions.assumed else ""
         facts = {
             "format": table.format + (f", as {layout.export}" if layout.export else ""),
             "files": f"{files:,}" if files > 1 else None,
             "id": ", ".join(track) or "none",
             "vehicle": layout.vehicle if layout.track else None,
             "recording": ", ".join(layout.recording),
-            "time": f"{', '.join(layout.time) or 'row order'} ({times.meaning})"
-            if times
-            else "none",
+            "time": f"{time_columns} ({times.meaning})" if times else "none",
             "order": layout.frame if not times else None,
-            "position": f"{', '.join(layout.position)} "
-            f"({'taken as ' if points.positions.assumed else ''}{units})",
+            "position": f"{', '.join(layout.position)} ({assumed}{units})",
             "label": layout.label,
         }
         for fact, value in facts.items():
@@ -106,19 +114,16 @@ def describe(parts: Sequence[tuple[Table, Points]], files: int) -> dict[str, str
 
 
 def warnings_about(
-    tracks: Tracks, parts: Sequence[Points], dropped: Mapping[str, int]
+    tracks: Tracks, parts: Sequence[ParsedPoints], dropped: Mapping[str, int]
 ) -> list[str]:
     """What the user should know before trusting results."""
     warnings = []
-    if any(
-        not (part.layout.options.id_column or {"name", PART} & set(part.frame.columns))
-        for part in parts
-    ):
+    if not all(p.layout.options.id_column or {"name", PART} & set(p.frame.columns) for p in parts):
         warnings.append("There is no id column, so each file is one track. See --id-column.")
     if dropped.get("repeated time", 0) > len(tracks.xy) / 2:
         warnings.append("Many rows repeat a time. The times may have lost their last digits.")
     if tracks.origin:
-        sample = stretch(tracks.xy[:: max(1, len(tracks.xy) // 10_000)])
+        sample = scale_factor(tracks.xy[:: max(1, len(tracks.xy) // 10_000)])
         if (worst := float(np.percentile(sample, 99)) - 1) > 0.03:
             warnings.append(
                 f"The tracks span thousands of kilometres, so speeds at the edge come out up to "

@@ -19,9 +19,32 @@ def _option(meaning: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Each option overrides what the reader would work out; None leaves it to the reader.
+    """What a source does not say itself. None leaves an option to the reader.
 
-    A column is given by its name or by its position, counted from 1.
+    Each option overrides what the reader would work out, and is an option of the commands too:
+    `time_zone` is `--time-zone`. A column is given by its name, or by its position counted from 1.
+
+    Attributes:
+        id_column: The column that names the track; several with commas; "none" if each file is
+            one track.
+        time_column: The time column; a date and a time column with a comma; or "none".
+        x_column: The column of x, easting or longitude.
+        y_column: The column of y, northing or latitude.
+        units: The unit of the positions. It excludes `crs`.
+        crs: The reference system of the positions, such as "EPSG:3857".
+        time_unit: The unit of times that are plain numbers. It excludes `frame_rate`.
+        frame_rate: Frames a second, where the time column counts frames or is missing.
+        time_zone: The zone of times that carry none, such as "Europe/Berlin".
+        time_format: A strftime pattern for times in an unusual form.
+        date_order: The order of day, month and year in dates such as 01/02/2024.
+        decimal: The decimal mark in numbers such as 1,234.
+        encoding: The text encoding, if it is not UTF-8.
+        sheet: The sheet of a workbook.
+        max_speed: The speed in m/s above which a detour is a GPS jump. `math.inf` keeps every
+            point.
+
+    Raises:
+        InputError: A value is not valid, or two options exclude each other.
     """
 
     id_column: str | None = _option(

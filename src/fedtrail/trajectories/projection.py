@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.arrays import Floats
 from fedtrail.trajectories.tracks import Tracks
 
 Origin = tuple[float, float]  # longitude, latitude
@@ -20,7 +20,7 @@ _EARTH_RADIUS = 6_371_008.8
 _BLOCK = 50_000
 
 
-def centre(degrees: NDArray[np.float64]) -> Origin:
+def centre(degrees: Floats) -> Origin:
     """An origin amid the points, also across the 180th meridian, rounded to whole degrees.
 
     The rounding keeps the origin from giving a position away; its cost is north turning by up to
@@ -31,12 +31,12 @@ def centre(degrees: NDArray[np.float64]) -> Origin:
     return float(round(np.degrees(east))), float(round(np.degrees(np.median(latitude))))
 
 
-def to_metres(degrees: NDArray[np.float64], origin: Origin) -> NDArray[np.float64]:
+def to_metres(degrees: Floats, origin: Origin) -> Floats:
     """Metres east and north of `origin`, for (..., 2) longitudes and latitudes."""
     return _project(degrees, origin, inverse=False)
 
 
-def to_degrees(xy: NDArray[np.float64], origin: Origin) -> NDArray[np.float64]:
+def to_degrees(xy: Floats, origin: Origin) -> Floats:
     """Longitudes and latitudes, for (..., 2) metres east and north of `origin`."""
     return _project(xy, origin, inverse=True)
 
@@ -55,13 +55,13 @@ def reproject(tracks: Tracks, origin: Origin | None) -> Tracks:
     )
 
 
-def stretch(xy: NDArray[np.float64]) -> NDArray[np.float64]:
+def scale_factor(xy: Floats) -> Floats:
     """How many times longer than on the ground a short step is, at each (n, 2) point."""
-    squared: NDArray[np.float64] = np.einsum("ij,ij->i", xy, xy)
+    squared: Floats = np.einsum("ij,ij->i", xy, xy)
     return 1 + squared / (2 * _EARTH_RADIUS) ** 2
 
 
-def _project(points: NDArray[np.float64], origin: Origin, *, inverse: bool) -> NDArray[np.float64]:
+def _project(points: Floats, origin: Origin, *, inverse: bool) -> Floats:
     import pyproj  # Files in metres need not wait for it to load.
 
     plane = pyproj.Transformer.from_pipeline(

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,17 +16,15 @@ from fedtrail.errors import InputError
 from fedtrail.support.text import printable
 from fedtrail.trajectories.assembly import assemble
 from fedtrail.trajectories.columns import to_points
-from fedtrail.trajectories.columns.points import Points
+from fedtrail.trajectories.columns.points import ParsedPoints
 from fedtrail.trajectories.formats import frames, open_table
 from fedtrail.trajectories.formats.budget import CALL, CELL, OBJECT, Budget
+from fedtrail.trajectories.formats.decoder import DecoderProcess
 from fedtrail.trajectories.formats.table import FILE, HEAD_ROWS, NoTracksError, Table
 from fedtrail.trajectories.formats.unpacking import contents
-from fedtrail.trajectories.formats.worker import Worker
 from fedtrail.trajectories.inspection import Inspection, describe, warnings_about
 from fedtrail.trajectories.options import ReadOptions
 from fedtrail.trajectories.tracks import Tracks
-
-__all__ = ["Inspection", "Source", "inspect", "read"]
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +38,27 @@ class PandasFrame(Protocol):
     def iloc(self) -> Any: ...
 
 
-Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Tracks
+TrackSource = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Tracks
 
 
-def read(source: Source, options: ReadOptions | None = None, *, need_time: bool = False) -> Tracks:
-    """The tracks in a file, an archive, a folder or a data frame.
+def read(
+    source: TrackSource, options: ReadOptions | None = None, *, need_time: bool = False
+) -> Tracks:
+    """Read the tracks in a source, and clean them.
 
-    Dropped rows and doubts are logged as warnings. Raises InputError if the source cannot be read,
-    if it has more than one plausible reading, or if it lacks times that are needed.
+    The content decides the format. Dropped rows and doubts are logged as warnings.
+
+    Args:
+        source: A file, an archive, a folder, a polars or pandas frame, or `Tracks`.
+        options: What the source does not say itself, such as its units.
+        need_time: Refuse a source that has no times.
+
+    Returns:
+        The tracks, in metres and seconds. `Tracks` are returned as they are.
+
+    Raises:
+        InputError: The source cannot be read, has more than one plausible reading, holds too much
+            for its size, or lacks times that are needed.
     """
     if isinstance(source, Tracks):
         if need_time and source.time is None:
@@ -62,40 +73,44 @@ def read(source: Source, options: ReadOptions | None = None, *, need_time: bool 
     return found.tracks
 
 
-def inspect(source: Source, options: ReadOptions | None = None) -> Inspection:
-    """Read a source as `read` does, and account for every row."""
+def inspect(source: TrackSource, options: ReadOptions | None = None) -> Inspection:
+    """Read a source as `read` does, and account for every row.
+
+    Args:
+        source: A file, an archive, a folder, a polars or pandas frame, or `Tracks`.
+        options: What the source does not say itself, such as its units.
+
+    Returns:
+        The tracks, what each column was taken to mean, the dropped rows and the warnings.
+
+    Raises:
+        InputError: The source cannot be read, has more than one plausible reading, or holds too
+            much for its size.
+    """
     if isinstance(source, Tracks):
         return Inspection(source, len(source.xy), {}, {}, ())
     return _inspect(source, options or ReadOptions(), need_time=False)
 
 
-@dataclass(frozen=True)
-class _Parsed:
-    """All that is kept of the files, so that their text is freed before tracks are built."""
-
-    parts: list[Points]
-    files: list[str]
-    reading: dict[str, str]
-    notes: list[str]
-
-
-def _inspect(source: Source, options: ReadOptions, need_time: bool) -> Inspection:
+def _inspect(source: TrackSource, options: ReadOptions, need_time: bool) -> Inspection:
     budget = Budget()
-    parsed = _parse(source, options, need_time, budget)
-    with _about(_subject(source)):
-        _require_alike(parsed.parts)
-        tracks, dropped = assemble(parsed.parts, _stems(parsed.files), budget)
-    dropped = sum((part.dropped for part in parsed.parts), dropped)
-    return Inspection(
-        tracks,
-        sum(part.rows for part in parsed.parts),
-        dict(dropped.most_common()),
-        parsed.reading,
-        (*map(printable, parsed.notes), *warnings_about(tracks, parsed.parts, dropped)),
-    )
+    parts, files, reading, notes = _parse(source, options, need_time, budget)
+    with _naming(_subject(source)):
+        _require_alike(parts)
+        tracks, dropped = assemble(parts, _stems(files), budget)
+    dropped = sum((part.dropped for part in parts), dropped)
+    rows = sum(part.rows for part in parts)
+    warnings = (*map(printable, notes), *warnings_about(tracks, parts, dropped))
+    return Inspection(tracks, rows, dict(dropped.most_common()), reading, warnings)
 
 
-def _parse(source: Source, options: ReadOptions, need_time: bool, budget: Budget) -> _Parsed:
+def _parse(
+    source: TrackSource, options: ReadOptions, need_time: bool, budget: Budget
+) -> tuple[list[ParsedPoints], list[str], dict[str, str], list[str]]:
+    """The points of each kind of table, the files' names, `Inspection.reading`, and notes.
+
+    Nothing else is kept of the files, so that their text is freed before tracks are built.
+    """
     subject = _subject(source)
     passed_over: list[NoTracksError] = []
     files = _tables(source, options, passed_over, budget)
@@ -103,11 +118,11 @@ def _parse(source: Source, options: ReadOptions, need_time: bool, budget: Budget
     for index, (_, table) in enumerate(files):
         kind = table.format, tuple(table.head.schema.items()), table.headed, table.implied
         alike.setdefault(kind, []).append(index)
-    parts: list[tuple[Table, Points]] = []
+    parts: list[tuple[Table, ParsedPoints]] = []
     used = 0
     for indices in alike.values():
         name = subject if len(alike) == 1 else f"{subject}/{files[indices[0]][0]}"
-        with _about(name, passed_over):
+        with _naming(name, passed_over):
             table = _joined({index: files[index][1] for index in indices}, budget)
             parts.append((table, to_points(table, options, need_time, budget)))
             used += len(indices)
@@ -118,23 +133,23 @@ def _parse(source: Source, options: ReadOptions, need_time: bool, budget: Budget
     if len(passed_over) > _MOST_NOTES:
         notes.append(f"Passed over: {len(passed_over) - _MOST_NOTES:,} or more other files.")
     names = [name for name, _ in files]
-    return _Parsed([points for _, points in parts], names, describe(parts, used), notes)
+    return [points for _, points in parts], names, describe(parts, used), notes
 
 
 def _tables(
-    source: Source, options: ReadOptions, passed_over: list[NoTracksError], budget: Budget
+    source: TrackSource, options: ReadOptions, passed_over: list[NoTracksError], budget: Budget
 ) -> list[tuple[str, Table]]:
     if isinstance(source, str | os.PathLike):
         tables = []
-        with closing(Worker(budget)) as worker:
+        with closing(DecoderProcess(budget)) as decoder:
             for name, content in contents(path := Path(source), budget):
-                with _about(str(path if name == path.name else path / name), passed_over):
+                with _naming(str(path if name == path.name else path / name), passed_over):
                     budget.spend(CALL, "too many files")
-                    table = open_table(content, options, budget, worker)
+                    table = open_table(content, options, budget, decoder)
                     budget.spend(table.head.width * 10 * OBJECT, "too many files or columns")
                     tables.append((name, table))
         return tables
-    with _about(_subject(source)):
+    with _naming(_subject(source)):
         if isinstance(source, pl.DataFrame | pl.LazyFrame):
             return [("track", frames.from_polars(source))]
         if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
@@ -165,7 +180,7 @@ def _joined(tables: dict[int, Table], budget: Budget) -> Table:
     return replace(every[0], head=head, load=load, notes=notes, rows=rows)
 
 
-def _require_alike(parts: Sequence[Points]) -> None:
+def _require_alike(parts: Sequence[ParsedPoints]) -> None:
     if len({part.positions.units == "degrees" for part in parts}) > 1:
         raise InputError("holds files in degrees and files in metres. Read them one by one.")
     if len({(part.times is None, "order" in part.frame.columns) for part in parts}) > 1:
@@ -180,12 +195,12 @@ def _stems(names: Sequence[str]) -> list[str]:
     return stems if len(set(stems)) == len(stems) else list(names)
 
 
-def _subject(source: Source) -> str:
+def _subject(source: TrackSource) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "The data frame"
 
 
 @contextmanager
-def _about(subject: str, passed_over: list[NoTracksError] | None = None) -> Iterator[None]:
+def _naming(subject: str, passed_over: list[NoTracksError] | None = None) -> Iterator[None]:
     """Put the subject before the messages of the steps within, which do not know it."""
     try:
         yield

@@ -6,48 +6,80 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fedtrail.trajectories.arrays import Floats, Indices
+from fedtrail.trajectories.ranges import joined_ranges
+
 
 @dataclass(frozen=True)
-class Clock:
+class TimeNotation:
     """How a file wrote its times, so that results can write them the same way."""
 
     per_second: float | None = 1.0  # A number's steps in a second; None for calendar times.
     zone: str | None = None  # The zone in which calendar times are shown; None if they had none.
     pattern: str | None = None  # strftime, for dates that cannot be written as ISO 8601 unguessed.
 
+    @property
+    def unzoned(self) -> bool:
+        """Whether these are calendar times with no zone."""
+        return self.per_second is None and self.zone is None
+
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """Tracks stored end to end: track i owns the points `offsets[i]:offsets[i + 1]`."""
+    """Tracks stored end to end. `tracks.xy[tracks.span(i)]` is the path of track i.
+
+    Attributes:
+        ids: A distinct name for each track.
+        vehicles: Who drove each track. A taxi's trips share one vehicle.
+        offsets: Track i owns the points `offsets[i]:offsets[i + 1]`.
+        xy: The position of each point in metres, shaped (points, 2).
+        time: The time of each point in seconds, strictly rising within a track; None if the source
+            has no times.
+        labels: Each point's text in the source's `label` column, if it has one.
+        origin: The longitude and latitude of (0, 0), if the positions were read as degrees.
+        recordings: A number for each track, if the source holds several recordings. Only tracks
+            with the same number shared a road.
+        notation: How the source wrote its times.
+    """
 
     ids: tuple[str, ...]
-    vehicles: tuple[str, ...]  # Who drove each track; a taxi's trips share one.
+    vehicles: tuple[str, ...]
     offsets: NDArray[np.int64]
-    xy: NDArray[np.float64]  # (points, 2), metres
-    time: NDArray[np.float64] | None  # seconds, strictly rising within a track
-    labels: NDArray[np.str_] | None = None  # one a point, from the file's `label` column
-    origin: tuple[float, float] | None = None  # longitude, latitude of (0, 0), if read as degrees
-    recordings: NDArray[np.int64] | None = None  # one a track; only equal ones shared a road
-    clock: Clock = Clock()
+    xy: Floats
+    time: Floats | None
+    labels: NDArray[np.str_] | None = None
+    origin: tuple[float, float] | None = None
+    recordings: Indices | None = None
+    notation: TimeNotation = TimeNotation()
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def span(self, track: int) -> slice:
-        """The points of one track."""
+        """The points of one track, as a slice of `xy`, `time` and `labels`.
+
+        Args:
+            track: Its position in `ids`.
+        """
         return slice(int(self.offsets[track]), int(self.offsets[track + 1]))
 
-    def take(self, tracks: Sequence[int] | NDArray[np.int64]) -> "Tracks":
-        """The given tracks, in the given order."""
+    def take(self, tracks: Sequence[int] | Indices) -> "Tracks":
+        """A copy with only some of the tracks.
+
+        Args:
+            tracks: Their positions in `ids`, in the order wanted.
+        """
         chosen = np.asarray(tracks, dtype=np.int64)
-        sizes = np.diff(self.offsets)[chosen]
-        offsets = np.concatenate([[0], np.cumsum(sizes)])
-        points = np.arange(offsets[-1]) + np.repeat(self.offsets[chosen] - offsets[:-1], sizes)
+        return self.cut(chosen, self.offsets[:-1][chosen], self.offsets[1:][chosen])
+
+    def cut(self, chosen: Indices, starts: Indices, stops: Indices) -> "Tracks":
+        """Pieces as tracks of their own: the points `starts[i]:stops[i]` of track `chosen[i]`."""
+        points = joined_ranges(starts, stops)
         return replace(
             self,
             ids=tuple(self.ids[i] for i in chosen),
             vehicles=tuple(self.vehicles[i] for i in chosen),
-            offsets=offsets,
+            offsets=np.concatenate([[0], np.cumsum(stops - starts)]),
             xy=self.xy[points],
             time=None if self.time is None else self.time[points],
             labels=None if self.labels is None else self.labels[points],

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
+from fedtrail.trajectories.arrays import Complexes, Floats, Indices
 from fedtrail.trajectories.tracks import Tracks
 
 _TICK = 0.2  # seconds
@@ -50,9 +50,8 @@ def drive(lanes: Sequence[Lane], *, rate: float = 10, noise: float = 0.03, seed:
         left = random.normal(0, 0.15) + random.uniform(0.05, 0.25) * np.sin(2 * np.pi * phase)
         if random.random() < lane.changing:
             start, length = random.uniform(0.1, 0.7) * len(path), random.uniform(3, 6) * lane.speed
-            left -= (
-                _LANE_WIDTH * np.sin(np.clip((distance - start) / length, 0, 1) * np.pi / 2) ** 2
-            )
+            progress = np.clip((distance - start) / length, 0, 1)
+            left -= _LANE_WIDTH * np.sin(progress * np.pi / 2) ** 2
         metres = np.arange(len(path))
         normal = 1j * np.interp(distance, metres, np.gradient(path))
         ids.append(f"{lane.name}-{vehicle - np.searchsorted(lane_of, number) + 1:02}")
@@ -68,10 +67,10 @@ def drive(lanes: Sequence[Lane], *, rate: float = 10, noise: float = 0.03, seed:
     )
 
 
-def _path(lane: Lane) -> NDArray[np.complex128]:
+def _path(lane: Lane) -> Complexes:
     """The lane's centre, a point every metre."""
 
-    def by_metre(line: NDArray[np.complex128]) -> NDArray[np.complex128]:
+    def by_metre(line: Complexes) -> Complexes:
         distance = np.concatenate([[0], np.cumsum(np.abs(np.diff(line)))])
         return np.interp(np.arange(distance[-1]), distance, line)
 
@@ -79,21 +78,18 @@ def _path(lane: Lane) -> NDArray[np.complex128]:
     return by_metre(gaussian_filter1d(straight, lane.rounding, mode="nearest"))
 
 
-def _limits(path: NDArray[np.complex128]) -> NDArray[np.float64]:
+def _limits(path: Complexes) -> Floats:
     """The highest speed at each metre from which the bends ahead can be taken."""
     curvature = np.abs(np.gradient(np.gradient(path)))
     slowing = _BRAKING * np.arange(len(path))
     squared = _CORNERING / np.maximum(curvature, 1e-6) + slowing
-    limits: NDArray[np.float64] = np.sqrt(np.minimum.accumulate(squared[::-1])[::-1] - slowing)
+    limits: Floats = np.sqrt(np.minimum.accumulate(squared[::-1])[::-1] - slowing)
     return limits
 
 
 def _follow(
-    lanes: Sequence[Lane],
-    paths: Sequence[NDArray[np.complex128]],
-    lane_of: NDArray[np.int64],
-    random: np.random.Generator,
-) -> NDArray[np.float64]:
+    lanes: Sequence[Lane], paths: Sequence[Complexes], lane_of: Indices, random: np.random.Generator
+) -> Floats:
     """Metres along its lane, by tick and vehicle, under the intelligent driver model."""
     count, lengths = len(lane_of), np.array([len(path) for path in paths])
     limits = np.concatenate([_limits(path) for path in paths])
@@ -101,13 +97,9 @@ def _follow(
     wanted = np.array([lane.speed for lane in lanes])[lane_of] * random.uniform(0.88, 1.12, count)
     power, mood = random.uniform(1.2, 2.4, count), random.uniform(0, 2 * np.pi, count)
     # Vehicles start out of sight, as far back as their arrival is late.
-    position = -np.concatenate(
-        [
-            np.cumsum(_STANDING_GAP + lane.speed * (1.5 + spare))
-            for lane in lanes
-            for spare in [random.exponential(max(lane.headway - 2, 0.1), lane.vehicles)]
-        ]
-    )
+    spare = (random.exponential(max(lane.headway - 2, 0.1), lane.vehicles) for lane in lanes)
+    gaps = (_STANDING_GAP + lane.speed * (1.5 + s) for lane, s in zip(lanes, spare, strict=True))
+    position = -np.concatenate([np.cumsum(lane_gaps) for lane_gaps in gaps])
     speed, leads = wanted.copy(), np.diff(lane_of, prepend=-1) != 0
     closures = [(lane_of == n, *closed) for n, lane in enumerate(lanes) for closed in lane.closures]
     history = []

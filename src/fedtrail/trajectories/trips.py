@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.arrays import Complexes, Floats, as_complex
 from fedtrail.trajectories.tracks import Tracks
 
 log = logging.getLogger(__name__)
@@ -29,38 +29,22 @@ def into_trips(tracks: Tracks, split: bool | None = None) -> Tracks:
         raise InputError("Splitting into trips needs times. Name the column with --time-column.")
     if tracks.time is None or not (_are_days(tracks, tracks.time) if split is None else split):
         return tracks
-    places = _places(tracks.xy)
+    places = as_complex(tracks.xy)
     mark = "#"
     while any(mark in name for name in tracks.ids):
         mark += "#"
     ids: list[str] = []
-    owners: list[int] = []
-    spans: list[tuple[int, int]] = []
+    pieces: list[tuple[int, int, int]] = []
     for track, name in enumerate(tracks.ids):
         span = tracks.span(track)
         trips = list(_trips(places[span], tracks.time[span])) or [(0, span.stop - span.start)]
         ids += [f"{name}{mark}{n + 1}" for n in range(len(trips))] if trips[1:] else [name]
-        owners += [track] * len(trips)
-        spans += [(span.start + start, span.start + stop) for start, stop in trips]
+        pieces += [(track, span.start + start, span.start + stop) for start, stop in trips]
     log.info("Split %s tracks into %s trips.", f"{len(tracks):,}", f"{len(ids):,}")
-    points = np.concatenate([np.arange(*span) for span in spans])
-    return replace(
-        tracks,
-        ids=tuple(ids),
-        vehicles=tuple(tracks.vehicles[owner] for owner in owners),
-        offsets=np.cumsum([0] + [stop - start for start, stop in spans]),
-        xy=tracks.xy[points],
-        time=tracks.time[points],
-        labels=None if tracks.labels is None else tracks.labels[points],
-        recordings=None if tracks.recordings is None else tracks.recordings[owners],
-    )
+    return replace(tracks.cut(*np.array(pieces, np.int64).T), ids=tuple(ids))
 
 
-def _places(xy: NDArray[np.float64]) -> NDArray[np.complex128]:
-    return np.ascontiguousarray(xy, np.float64).view(np.complex128)[:, 0]
-
-
-def _are_days(tracks: Tracks, time: NDArray[np.float64]) -> bool:
+def _are_days(tracks: Tracks, time: Floats) -> bool:
     """Whether most tracks last hours and double back. A long voyage does only the first."""
     first, last = tracks.offsets[:-1], tracks.offsets[1:] - 1
     long = np.flatnonzero(time[last] - time[first] >= _DAY)
@@ -69,18 +53,18 @@ def _are_days(tracks: Tracks, time: NDArray[np.float64]) -> bool:
         return False
     votes = 0
     for track in long[:: max(1, len(long) // 200)]:
-        places = _places(tracks.xy[tracks.span(track)])
+        places = as_complex(tracks.xy[tracks.span(track)])
         legs = [abs(places[b - 1] - places[a]) for a, b in _legs(places, 0, len(places))]
         if legs:  # A vehicle that stays parked says nothing either way.
             votes += len(places) if sum(legs) > 2 * abs(places[-1] - places[0]) else -len(places)
     return votes > 0
 
 
-def _trips(places: NDArray[np.complex128], time: NDArray[np.float64]) -> Iterator[tuple[int, int]]:
+def _trips(places: Complexes, time: Floats) -> Iterator[tuple[int, int]]:
     if len(time) < 2:
         return
     steps = np.diff(time)
-    paused = steps > max(_GAP, _GAP_STEPS * np.median(steps))
+    paused = steps > max(_GAP, _GAP_STEPS * float(np.median(steps)))
     starts = np.flatnonzero(time + _REST <= time[-1])
     ends = np.searchsorted(time, time[starts] + _REST).clip(max=len(time) - 1)
     rests = np.ones(len(starts), bool)
@@ -93,7 +77,7 @@ def _trips(places: NDArray[np.complex128], time: NDArray[np.float64]) -> Iterato
         yield from _legs(places, start, end + 1)
 
 
-def _legs(places: NDArray[np.complex128], start: int, stop: int) -> Iterator[tuple[int, int]]:
+def _legs(places: Complexes, start: int, stop: int) -> Iterator[tuple[int, int]]:
     """Spans of `start:stop` that each lead away from their first point."""
     window = 64  # Looking only as far as needed keeps the work linear in the track's length.
     while start < stop - 1:

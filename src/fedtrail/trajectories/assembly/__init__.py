@@ -2,105 +2,80 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.arrays import Indices
 from fedtrail.trajectories.assembly import clocks, grouping
-from fedtrail.trajectories.assembly.jumps import Floats, Indices, find_jumps, path_of
+from fedtrail.trajectories.assembly.jumps import OrderedPoints, find_jumps
 from fedtrail.trajectories.cells.times import Times
-from fedtrail.trajectories.columns.points import Points
+from fedtrail.trajectories.columns.points import ParsedPoints
 from fedtrail.trajectories.formats.budget import TRACK, Budget
 from fedtrail.trajectories.formats.table import FILE, PART
 from fedtrail.trajectories.projection import centre, to_metres
-from fedtrail.trajectories.tracks import Clock, Tracks
+from fedtrail.trajectories.ranges import changes
+from fedtrail.trajectories.tracks import TimeNotation, Tracks
 
 _LABEL_LENGTH = 64  # Every point gets room for the longest label.
 
 
-@dataclass(frozen=True)
-class _Ordered:
-    """Points in order of track; `row` is each one's row in the frame."""
-
-    row: Indices
-    track: Indices
-    xy: Floats
-    time: Floats
-    reuse: Indices | None = None
-
-    def take(self, points: Indices) -> "_Ordered":
-        reuse = None if self.reuse is None else self.reuse[points]
-        return _Ordered(
-            self.row[points],
-            self.track[points],
-            self.xy.take(points, axis=0),
-            self.time[points],
-            reuse,
-        )
-
-
 def assemble(
-    parts: Sequence[Points], files: Sequence[str], budget: Budget
+    parts: Sequence[ParsedPoints], files: Sequence[str], budget: Budget
 ) -> tuple[Tracks, Counter[str]]:
     """The tracks in the points of all tables, and the points dropped on the way, by reason."""
     first = parts[0]
     frame = pl.concat([_named(part, files) for part in parts], how="diagonal_relaxed")
     xy = np.column_stack([frame["x"].to_numpy(), frame["y"].to_numpy()])
     origin = centre(xy) if first.positions.units == "degrees" else None
-    recording = [name for name in ("recording",) if name in frame.columns]
-    named = all(
-        part.layout.track or part.layout.vehicle or part.layout.options.id_column for part in parts
-    )
-    if named and grouping.files_are_recordings(frame, bool(first.times and first.times.dated)):
+    xy = to_metres(xy, origin) if origin else xy
+    recording = ["recording"] if "recording" in frame.columns else []
+    named = all(p.layout.track or p.layout.vehicle or p.layout.options.id_column for p in parts)
+    clock = next((name for name in ("time", "order") if name in frame.columns), None)
+    dated = bool(first.times and first.times.dated)
+    if named and grouping.files_are_recordings(frame, clock, dated):
         recording.append(FILE)
     keys = ["name", *recording, *([PART, FILE] if PART in frame.columns else [])]
     if "vehicle" in frame.columns and not first.layout.options.id_column:
         keys.append("vehicle")
     track = grouping.codes(frame.select(*dict.fromkeys(keys)))
     _spend_on_tracks(int(track.max()) + 1, budget)
-    clock = next((name for name in ("time", "order") if name in frame.columns), None)
     time = frame[clock].to_numpy() if clock else np.zeros(len(frame))
-    points = _Ordered(np.arange(len(frame)), track, to_metres(xy, origin) if origin else xy, time)
+    points = OrderedPoints(np.arange(len(frame)), track, time, xy)
     if (track[1:] < track[:-1]).any():
         points = points.take(grouping.sort_order(track))
     dropped: Counter[str] = Counter()
+    reuse = None
     if clock:
-        points = _by_time(points, frame, first.times, named)
-        if points.reuse is not None:
+        points, reuse = _by_time(points, frame, first.times, named)
+        if reuse is not None:
             _spend_on_tracks(int(points.track[-1]) + 1, budget)
     if first.times:
-        pixels = first.positions.units == "pixels"
-        max_speed = np.inf if pixels else first.layout.options.max_speed
-        points, dropped = _cleaned(points, max_speed, named)
-    starts = np.flatnonzero(np.diff(points.track, prepend=-1))
+        max_speed = np.inf if first.positions.units == "pixels" else first.layout.options.max_speed
+        points = _cleaned(points, max_speed, named, dropped)
+    starts = np.flatnonzero(changes(points.track))
     firsts = frame.drop("x", "y")[points.row[starts]]
     shared = firsts.select(recording)
-    if points.reuse is not None:
-        shared = pl.DataFrame([*shared, pl.Series("reuse", points.reuse[starts])])
-    vehicles = (
-        firsts["vehicle"].fill_null(firsts["name"])
-        if "vehicle" in firsts.columns
-        else firsts["name"]
-    )
+    if reuse is not None:
+        shared = pl.DataFrame([*shared, pl.Series("reuse", reuse[points.track[starts]])])
     ids = grouping.track_ids(firsts, files)
-    kinds = {part.times.clock if part.times else Clock() for part in parts}
+    if "vehicle" in frame.columns:
+        vehicles = tuple(firsts["vehicle"].fill_null(firsts["name"]))
+    else:
+        # Tracks that a format keeps apart, such as GPX's, may share a name by chance.
+        vehicles = ids if PART in frame.columns else tuple(firsts["name"])
     tracks = Tracks(
         ids=ids,
-        # Tracks that a format keeps apart, such as GPX's, may share a name by chance.
-        vehicles=ids
-        if PART in frame.columns and "vehicle" not in frame.columns
-        else tuple(vehicles),
+        vehicles=vehicles,
         offsets=np.append(starts, len(points.track)),
         xy=points.xy,
         time=np.require(points.time, requirements="W") if first.times else None,
-        labels=_labels(frame["label"].gather(points.row), budget)
-        if "label" in frame.columns
-        else None,
+        labels=_labels(frame, points.row, budget) if "label" in frame.columns else None,
         origin=origin,
         recordings=grouping.codes(shared) if shared.width else None,
-        clock=kinds.pop() if len(kinds) == 1 else _common_clock(parts),
+        notation=_common_notation(parts),
     )
     return tracks, dropped
 
@@ -109,7 +84,7 @@ def _spend_on_tracks(count: int, budget: Budget) -> None:
     budget.spend(count * TRACK, f"{count:,} tracks")
 
 
-def _named(part: Points, files: Sequence[str]) -> pl.DataFrame:
+def _named(part: ParsedPoints, files: Sequence[str]) -> pl.DataFrame:
     """Without an id, a file is one track, and a line is one track with its number for a name."""
     frame = part.frame
     if "name" in frame.columns:
@@ -119,46 +94,47 @@ def _named(part: Points, files: Sequence[str]) -> pl.DataFrame:
     return frame.with_columns(name=pl.Series(files).gather(frame[FILE]))
 
 
-def _by_time(points: _Ordered, frame: pl.DataFrame, times: Times | None, named: bool) -> _Ordered:
+def _by_time(
+    points: OrderedPoints, frame: pl.DataFrame, times: Times | None, named: bool
+) -> tuple[OrderedPoints, Indices | None]:
+    """Sort each track by time. If ids are reused, split them, and give each track's `reuses`."""
     track, time = points.track, points.time
     if "later" in frame.columns:
         later = frame["later"].fill_null(frame["time"]).to_numpy()[points.row]
         time = clocks.through_repeated_hour(track, time, later)
     elif times and times.of_day:
         time = clocks.across_midnight(track, time)
-    points = _Ordered(points.row, track, points.xy, time)
-    if not ((time[1:] < time[:-1]) & (track[1:] == track[:-1])).any():
-        return points
-    if times and times.clock.per_second is None and times.clock.zone is None:
-        clocks.refuse_clock_change(track, time)
+    points = replace(points, time=time)
+    if not (points.seconds < 0).any():
+        return points, None
+    if times and times.notation.unzoned:
+        clocks.refuse_clock_change(track, time, points.seconds)
     order = grouping.sort_order(track, time)
-    reuse = grouping.reuses(track, time, points.xy, order)
+    reuse = grouping.reuses(points, order)
     if not reuse.any():
-        return points.take(order)
+        return points.take(order), None
     if not named:
         raise _several_vehicles(named)
-    restarts = (np.diff(track, prepend=0) != 0) | (np.diff(reuse, prepend=0) != 0)
-    points = _Ordered(points.row, np.cumsum(restarts), points.xy, time, reuse)
-    return points.take(grouping.sort_order(points.track, time))
+    restarts = changes(track) | changes(reuse)
+    points = replace(points, track=np.cumsum(restarts) - 1)
+    return points.take(grouping.sort_order(points.track, time)), reuse[restarts]
 
 
 def _cleaned(
-    points: _Ordered, max_speed: float | None, named: bool
-) -> tuple[_Ordered, Counter[str]]:
-    dropped: Counter[str] = Counter()
-    path = path_of(points.track, points.time, points.xy)
-    repeats = int(np.count_nonzero(path.seconds == 0))
+    points: OrderedPoints, max_speed: float | None, named: bool, dropped: Counter[str]
+) -> OrderedPoints:
+    """The points without repeated times and GPS jumps, which are counted in `dropped`."""
+    repeats = int(np.count_nonzero(points.seconds == 0))
     doubtful = not named or (repeats and max_speed != np.inf)
-    if doubtful and grouping.share_in_two_places(path, named=named) > 0.2:
+    if doubtful and grouping.share_in_two_places(points, named=named) > 0.2:
         raise _several_vehicles(named)
     if repeats:
         dropped["repeated time"] = repeats
-        points = points.take(np.flatnonzero(np.append(True, path.seconds != 0)))
-        path = path_of(points.track, points.time, points.xy)
-    if (jumps := find_jumps(path, max_speed)).any():
+        points = points.take(np.flatnonzero(np.append(True, points.seconds != 0)))
+    if (jumps := find_jumps(points, max_speed)).any():
         dropped["GPS jump"] = int(np.count_nonzero(jumps))
         points = points.take(np.flatnonzero(~jumps))
-    return points, dropped
+    return points
 
 
 def _several_vehicles(named: bool) -> InputError:
@@ -173,7 +149,8 @@ def _several_vehicles(named: bool) -> InputError:
     )
 
 
-def _labels(text: pl.Series, budget: Budget) -> np.ndarray:
+def _labels(frame: pl.DataFrame, rows: Indices, budget: Budget) -> np.ndarray:
+    text = frame["label"].gather(rows)
     code = grouping.codes(text.to_frame())
     distinct = text.unique(maintain_order=True).fill_null("").str.strip_chars()
     labels = np.array(distinct.str.head(_LABEL_LENGTH).to_list(), dtype=np.str_)
@@ -181,11 +158,13 @@ def _labels(text: pl.Series, budget: Budget) -> np.ndarray:
     return labels[code]
 
 
-def _common_clock(parts: Sequence[Points]) -> Clock:
+def _common_notation(parts: Sequence[ParsedPoints]) -> TimeNotation:
+    kinds = {part.times.notation if part.times else TimeNotation() for part in parts}
+    if len(kinds) == 1:
+        return kinds.pop()
     times = [part.times for part in parts if part.times]
-    unzoned = [one.clock.per_second is None and one.clock.zone is None for one in times]
-    if len({one.dated for one in times}) > 1 or any(one.clock.pattern for one in times):
+    if len({one.dated for one in times}) > 1 or any(one.notation.pattern for one in times):
         raise InputError("holds files whose times cannot be compared. Read them one by one.")
-    if any(unzoned):
+    if any(one.notation.unzoned for one in times):
         raise InputError("holds times with a zone and without. Give --time-zone for those without.")
-    return Clock(None, "UTC") if times[0].dated else Clock()
+    return TimeNotation(None, "UTC") if times[0].dated else TimeNotation()

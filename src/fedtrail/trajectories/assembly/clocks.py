@@ -3,8 +3,8 @@
 import numpy as np
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.arrays import Floats, Indices
 from fedtrail.trajectories.assembly.grouping import count_within
-from fedtrail.trajectories.assembly.jumps import Floats, Indices
 from fedtrail.trajectories.cells.times import DAY
 
 _HOUR = 3_600
@@ -50,9 +50,11 @@ def through_repeated_hour(track: Indices, early: Floats, late: Floats) -> Floats
     return time
 
 
-def refuse_clock_change(track: Indices, wall: Floats) -> None:
-    """Sorting would shuffle two hours together if daylight saving ended within a track."""
-    step = np.where(track[1:] == track[:-1], np.diff(wall), 0)
+def refuse_clock_change(track: Indices, wall: Floats, step: Floats) -> None:
+    """Sorting would shuffle two hours together if daylight saving ended within a track.
+
+    `step` is the time from each point to the next, and is not negative between two tracks.
+    """
     back = np.flatnonzero(step < 0)
     alone = np.bincount(track[back])[track[back]] == 1
     night = (wall[back] % DAY < 4 * _HOUR) & (wall[back] // DAY % 7 == 3)  # Day 3 was a Sunday.

@@ -2,19 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fedtrail.trajectories.assembly.jumps import (
-    MAX_SPEED,
-    SLACK,
-    Floats,
-    Indices,
-    Path,
-    leaps,
-    path_of,
-)
+from fedtrail.trajectories.arrays import Floats, Indices
+from fedtrail.trajectories.assembly.jumps import MAX_SPEED, SLACK, OrderedPoints, leaps
 from fedtrail.trajectories.formats.table import FILE, PART
 
 
@@ -31,11 +25,13 @@ def codes(frame: pl.DataFrame) -> Indices:
     return np.repeat(np.asarray(coded["\0code"], dtype=np.int64), sizes)
 
 
-def files_are_recordings(frame: pl.DataFrame, dated: bool) -> bool:
-    """Whether an id in two files is two vehicles, as when each file's clock starts at zero."""
+def files_are_recordings(frame: pl.DataFrame, clock: str | None, dated: bool) -> bool:
+    """Whether an id in two files is two vehicles, as when each file's clock starts at zero.
+
+    `clock` is the column that orders the points, if there is one.
+    """
     if dated or frame[FILE].min() == frame[FILE].max():
         return False
-    clock = next((name for name in ("time", "order") if name in frame.columns), None)
     ends = {"first": pl.col(clock).min(), "last": pl.col(clock).max()} if clock else {}
     pieces = frame.group_by("name", FILE).agg(**ends)
     shared = len(pieces) - pieces["name"].n_unique()
@@ -55,18 +51,19 @@ def sort_order(*keys: Indices | Floats) -> Indices:
     return order.to_series().to_numpy().astype(np.int64)
 
 
-def reuses(track: Indices, time: Floats, xy: Floats, order: Indices) -> Indices:
+def reuses(points: OrderedPoints, order: Indices) -> Indices:
     """For each point, how often its id has started again as another vehicle.
 
     Points are in the file's order within each track, and `order` sorts them by time. An id is
     reused if its rows form a few rising runs that, merged by time, keep leaping between places.
     """
-    run = count_within(track, (np.diff(time) < 0) & (track[1:] == track[:-1]))
+    track = points.track
+    run = count_within(track, points.seconds < 0)
     sizes = np.bincount(track)
     few = 3 * (run[np.cumsum(sizes) - 1] + 1) <= sizes
     if not (few[track] & (run > 0)).any():
         return np.zeros_like(run)
-    merged = path_of(track, time[order], xy[order])
+    merged = points.take(order)
     switches = np.flatnonzero((np.diff(run[order]) != 0) & np.isfinite(merged.seconds))
     seconds = merged.seconds[switches]
     apart = merged.metres[switches] > np.where(seconds > 0, SLACK + MAX_SPEED * seconds, SLACK / 8)
@@ -75,18 +72,18 @@ def reuses(track: Indices, time: Floats, xy: Floats, order: Indices) -> Indices:
     return np.where((few & (torn >= 3) & (3 * torn > total))[track], run, 0)
 
 
-def share_in_two_places(path: Path, *, named: bool) -> float:
+def share_in_two_places(points: OrderedPoints, *, named: bool) -> float:
     """The share of steps that put a track in two places at once.
 
     With no id, any doubt counts. With one, a clock that is coarser than the fixes does not.
     """
-    at_once = path.metres[path.seconds == 0]
+    at_once = points.metres[points.seconds == 0]
     if named:
-        tick = path.seconds[path.seconds > 0].min(initial=60)
+        tick = points.seconds[points.seconds > 0].min(initial=60)
         torn = int(np.count_nonzero(at_once > SLACK + MAX_SPEED * tick))
     else:
-        torn = max(int(np.count_nonzero(at_once)), len(leaps(path, None)[0]))
-    return torn / len(path.seconds) if torn > 4 else 0.0
+        torn = max(int(np.count_nonzero(at_once)), len(leaps(points, None)[0]))
+    return torn / len(points.seconds) if torn > 4 else 0.0
 
 
 def track_ids(firsts: pl.DataFrame, files: Sequence[str]) -> tuple[str, ...]:
@@ -96,7 +93,7 @@ def track_ids(firsts: pl.DataFrame, files: Sequence[str]) -> tuple[str, ...]:
     taken = {name for name, count in Counter(ids).items() if count == 1}
     shared = rows.with_row_index("track").filter(pl.col("name").is_duplicated())
     qualifiers = [name for name in ("recording", "vehicle", FILE) if name in rows.columns]
-    namesakes: dict[str, list[dict[str, object]]] = {}
+    namesakes: dict[str, list[dict[str, Any]]] = {}
     for row in shared.drop(PART, strict=False).iter_rows(named=True):
         namesakes.setdefault(row["name"], []).append(row)
     for name, group in namesakes.items():
@@ -108,7 +105,7 @@ def track_ids(firsts: pl.DataFrame, files: Sequence[str]) -> tuple[str, ...]:
             while qualified in taken:
                 qualified += "'"
             taken.add(qualified)
-            ids[int(str(row["track"]))] = qualified
+            ids[row["track"]] = qualified
     return tuple(ids)
 
 

@@ -6,9 +6,11 @@ its points, since nothing says which side is wrong.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+
+from fedtrail.trajectories.arrays import Flags, Floats, Indices
 
 MAX_SPEED = 70.0  # m/s, about 250 km/h
 SLACK = 20.0  # Metres of position error that no step is blamed for.
@@ -18,61 +20,66 @@ _LOOK_AHEAD = 8  # Stretches that one excursion may have.
 _LONGEST_EXCURSION = 60  # Points.
 _LONGEST_STRAY_END = 3  # Points.
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
-
 
 @dataclass(frozen=True)
-class Path:
-    """Points in order of track, then time, with the steps between them."""
+class OrderedPoints:
+    """Points in order of track. A step leads from one point to the next."""
 
+    row: Indices  # In the parsed frame.
     track: Indices
     time: Floats
     xy: Floats
-    seconds: Floats  # One a step; infinite from one track to the next.
-    metres: Floats
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """The duration of each step; infinite from one track to the next."""
+        seconds = np.diff(self.time)
+        seconds[self.track[1:] != self.track[:-1]] = np.inf
+        return seconds
+
+    @cached_property
+    def metres(self) -> Floats:
+        """The length of each step."""
+        return _lengths(np.diff(self.xy, axis=0))
 
     def between(self, first: Indices, second: Indices) -> Floats:
         """The distances between pairs of points."""
         return _lengths(self.xy[second] - self.xy[first])
 
-
-def path_of(track: Indices, time: Floats, xy: Floats) -> Path:
-    """Measure the steps between points that are in order."""
-    seconds = np.diff(time)
-    seconds[track[1:] != track[:-1]] = np.inf
-    return Path(track, time, xy, seconds, _lengths(np.diff(xy, axis=0)))
+    def take(self, at: Indices) -> "OrderedPoints":
+        return OrderedPoints(self.row[at], self.track[at], self.time[at], self.xy.take(at, axis=0))
 
 
-def leaps(path: Path, max_speed: float | None) -> tuple[Indices, Floats]:
+def leaps(points: OrderedPoints, max_speed: float | None) -> tuple[Indices, Floats]:
     """The steps that their track could not have made, and each track's top speed."""
-    limits = np.full(int(path.track[-1]) + 1, max_speed or MAX_SPEED)
-    fast = np.flatnonzero(path.metres > path.seconds * limits[0] + SLACK)
+    limits = np.full(int(points.track[-1]) + 1, max_speed or MAX_SPEED)
+    fast = np.flatnonzero(points.metres > points.seconds * limits[0] + SLACK)
     if max_speed is None:
         # Three fast steps in a straight line are a train or an aircraft, not an error.
         start = fast[:-2][fast[2:] == fast[:-2] + 2]
         steps = start[:, None] + np.arange(3)
-        speeds = path.metres[steps] / np.maximum(path.seconds[steps], 1e-9)
-        straight = path.between(start, start + 3) > 0.9 * path.metres[steps].sum(axis=1)
+        speeds = points.metres[steps] / np.maximum(points.seconds[steps], 1e-9)
+        straight = points.between(start, start + 3) > 0.9 * points.metres[steps].sum(axis=1)
         steady = straight & (speeds.max(axis=1) < 2 * speeds.min(axis=1))
-        np.maximum.at(limits, path.track[start[steady]], 1.5 * speeds[steady].max(axis=1))
-    return fast[path.metres[fast] - SLACK > path.seconds[fast] * limits[path.track[fast]]], limits
+        np.maximum.at(limits, points.track[start[steady]], 1.5 * speeds[steady].max(axis=1))
+    reach = points.seconds[fast] * limits[points.track[fast]]
+    return fast[points.metres[fast] - SLACK > reach], limits
 
 
-def find_jumps(path: Path, max_speed: float | None) -> NDArray[np.bool_]:
+def find_jumps(points: OrderedPoints, max_speed: float | None) -> Flags:
     """Which points are GPS jumps. Times must rise strictly within each track."""
-    jump = np.zeros(len(path.time), dtype=np.bool_)
+    jump = np.zeros(len(points.time), dtype=np.bool_)
     if max_speed == math.inf:
         return jump
-    steps, limits = leaps(path, max_speed)
-    tracks, firsts = np.unique(path.track[steps], return_index=True)
-    bounds = np.searchsorted(path.track, [tracks, tracks + 1]).T
+    steps, limits = leaps(points, max_speed)
+    tracks, firsts = np.unique(points.track[steps], return_index=True)
+    bounds = np.searchsorted(points.track, [tracks, tracks + 1]).T
     for track, (start, stop), own in zip(tracks, bounds, np.split(steps, firsts)[1:], strict=True):
         edges = np.concatenate([[start], own + 1, [stop]])
-        for first, last in _excursions(path, edges, float(limits[track])):
+        for first, last in _excursions(points, edges, float(limits[track])):
             jump[first : last + 1] = True
-    _mark_lone(path, steps, limits, jump)
-    jump[_spikes(path)] = True
+    _mark_lone(points, steps, limits, jump)
+    jump[_spikes(points)] = True
     return jump
 
 
@@ -80,10 +87,10 @@ def find_jumps(path: Path, max_speed: float | None) -> NDArray[np.bool_]:
 _End = tuple[float, float, float, float]
 
 
-def _excursions(path: Path, edges: Indices, limit: float) -> list[tuple[int, int]]:
+def _excursions(points: OrderedPoints, edges: Indices, limit: float) -> list[tuple[int, int]]:
     """Walk both ways from one track's longest stretch, and skip what only a detour reaches."""
     heads, tails = (
-        np.column_stack([ends, path.time[ends], path.xy[ends]]).tolist()
+        np.column_stack([ends, points.time[ends], points.xy[ends]]).tolist()
         for ends in (edges[:-1], edges[1:] - 1)
     )
     sizes = np.diff(edges)
@@ -120,37 +127,38 @@ def _walk(entries: list[_End], exits: list[_End], limit: float) -> list[tuple[fl
     return skipped
 
 
-def _mark_lone(path: Path, steps: Indices, limits: Floats, jump: NDArray[np.bool_]) -> None:
+def _mark_lone(points: OrderedPoints, steps: Indices, limits: Floats, jump: Flags) -> None:
     """A stray point beside a gap has only one impossible step, so it is no stretch of its own."""
     for side in 0, 1:
         point = steps[(steps + side > 0) & (steps + side < len(jump) - 1)] + side
         point = point[~(jump[point - 1] | jump[point] | jump[point + 1])]
-        seconds = path.seconds[point - 1] + path.seconds[point]
-        bridge = path.between(point - 1, point + 1)
-        possible = np.isfinite(seconds) & (bridge - SLACK <= limits[path.track[point]] * seconds)
-        jump[point[possible & (2 * bridge < path.metres[point - 1] + path.metres[point])]] = True
+        seconds = points.seconds[point - 1] + points.seconds[point]
+        bridge = points.between(point - 1, point + 1)
+        possible = np.isfinite(seconds) & (bridge - SLACK <= limits[points.track[point]] * seconds)
+        detour = points.metres[point - 1] + points.metres[point]
+        jump[point[possible & (2 * bridge < detour)]] = True
 
 
-def _spikes(path: Path) -> Indices:
+def _spikes(points: OrderedPoints) -> Indices:
     """Single points off a smooth path, too near to be too fast but too sharp to be driven."""
-    dense = path.seconds <= 5
+    dense = points.seconds <= 5
     point = np.flatnonzero(dense[:-3] & dense[1:-2] & dense[2:-1] & dense[3:]) + 2
     if not len(point):
         return point
-    off = _off_line(path, point - 1, point, point + 1)
-    reach = MAX_ACCELERATION / 2 * path.seconds[point - 1] * path.seconds[point]
+    off = _off_line(points, point - 1, point, point + 1)
+    reach = MAX_ACCELERATION / 2 * points.seconds[point - 1] * points.seconds[point]
     sharp = off > 3 + reach + 8 * np.median(off[:: max(1, len(off) // 10_000)])
     point, off = point[sharp], off[sharp]
-    before = _off_line(path, point - 2, point - 1, point + 1)
-    after = _off_line(path, point - 1, point + 1, point + 2)
-    return point[np.maximum(before, after) < off / 4]
+    before = _off_line(points, point - 2, point - 1, point + 1)
+    after = _off_line(points, point - 1, point + 1, point + 2)
+    return np.extract(np.maximum(before, after) < off / 4, point)
 
 
-def _off_line(path: Path, first: Indices, middle: Indices, last: Indices) -> Floats:
-    start, time = path.xy.take(first, axis=0), path.time
+def _off_line(points: OrderedPoints, first: Indices, middle: Indices, last: Indices) -> Floats:
+    start, time = points.xy.take(first, axis=0), points.time
     share = (time[middle] - time[first]) / (time[last] - time[first])
-    expected = start + share[:, None] * (path.xy.take(last, axis=0) - start)
-    return _lengths(path.xy.take(middle, axis=0) - expected)
+    expected = start + share[:, None] * (points.xy.take(last, axis=0) - start)
+    return _lengths(points.xy.take(middle, axis=0) - expected)
 
 
 def _lengths(vectors: Floats) -> Floats:

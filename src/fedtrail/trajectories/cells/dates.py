@@ -34,6 +34,11 @@ class Dates:
     pattern: str | None = None  # Set if day and month could not be told apart, and need not be.
 
 
+def at_one_offset(wall: pl.Series, offset: int | None = None) -> Dates:
+    """Dates that are all this many seconds ahead of UTC; with None, they have no zone."""
+    return Dates(wall, pl.repeat(offset, len(wall), dtype=pl.Int32, eager=True))
+
+
 def looks_like_dates(text: pl.Series) -> bool:
     """Whether most cells that hold anything are spelled like a date."""
     sample = text.head(100).drop_nulls()
@@ -52,15 +57,14 @@ def parse_dates(text: pl.Series, options: ReadOptions) -> Dates:
     # With the first cell's zone as literal text, polars takes its fastest way.
     fraction = "%.f" if sample.str.contains(".", literal=True).any() else ""
     wall = _strptime(text, f"%Y-%m-%d{iso[1]}%H:%M:%S{fraction}{iso[3] or ''}")
-    offset = _parts(sample.head(1)).select(_offset()).item()
-    offsets = pl.repeat(offset, len(text), dtype=pl.Int32, eager=True)
-    if wall.null_count() > text.null_count():
-        odd = wall.is_null().arg_true()
-        rest = _spelled(text.gather(odd), options)
-        if rest.pattern:
-            raise _order_needed(text.gather(odd).drop_nulls())
-        wall, offsets = wall.scatter(odd, rest.wall), offsets.scatter(odd, rest.offset)
-    return Dates(wall, offsets)
+    dates = at_one_offset(wall, _parts(sample.head(1)).select(_offset()).item())
+    if wall.null_count() <= text.null_count():
+        return dates
+    odd = wall.is_null().arg_true()
+    rest = _spelled(text.gather(odd), options)
+    if rest.pattern:
+        raise _order_needed(text.gather(odd).drop_nulls())
+    return Dates(wall.scatter(odd, rest.wall), dates.offset.scatter(odd, rest.offset))
 
 
 def seconds_of_day(text: pl.Series, pattern: str | None = None) -> pl.Series:
@@ -76,10 +80,9 @@ def seconds_of_day(text: pl.Series, pattern: str | None = None) -> pl.Series:
     # A workbook puts its day zero before such times.
     day = r"(?:1899-12-3[01] |190[04]-01-01 |(?<days>\d{1,4})(?: days?,? |:))??"
     parts = text.str.to_lowercase().str.extract_groups(rf"^{day}{_CLOCK}\s?(?<half>am|pm)?z?$")
-    days = pl.col("days").cast(pl.Int64, strict=False).fill_null(0)
     clock = text.str.contains(r"\d:\d\d(:|\s|$)")  # Not 12.34, and not Excel's minutes 57:02.0.
-    seconds = pl.when(clock).then(days * 86_400 + _microseconds(hours=99) / 1e6)
-    return parts.struct.unnest().select(seconds).to_series()
+    seconds = _integer("days").fill_null(0) * 86_400 + _microseconds(hours=99) / 1e6
+    return parts.struct.unnest().select(pl.when(clock).then(seconds)).to_series()
 
 
 def days_in(column: pl.Series) -> pl.Series:
@@ -98,9 +101,7 @@ def _by_pattern(text: pl.Series, pattern: str) -> Dates:
     except pl.exceptions.PolarsError as error:
         raise InputError(f"cannot be read with --time-format {pattern!r}: {error}") from None
     offset = 0 if getattr(moments.dtype, "time_zone", None) else None
-    return Dates(
-        moments.dt.replace_time_zone(None), pl.repeat(offset, len(text), dtype=pl.Int32, eager=True)
-    )
+    return at_one_offset(moments.dt.replace_time_zone(None), offset)
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:
@@ -117,20 +118,16 @@ def _spelled(text: pl.Series, options: ReadOptions) -> Dates:
     readings = [parts.select(_wall(order)).to_series() for order in orders]
     most = max(reading.count() for reading in readings)
     wall, *others = (reading for reading in readings if reading.count() == most)
-    pattern = None
+    offsets, pattern = parts.select(_offset()).to_series(), None
     if any(not wall.equals(other) for other in others):
         # Within one day every reading gives the same tracks, and results repeat the date as it is.
         dates = parts.select("a", "mark", "b", "c").drop_nulls().unique()
-        zoned = (
-            options.time_zone not in (None, "UTC") or parts.select(_offset()).to_series().count()
-        )
+        zoned = options.time_zone not in (None, "UTC") or offsets.count()
         if len(dates) > 1 or zoned:
             raise _order_needed(distinct.filter(wall != others[0]))
         first, mark, second, third = dates.row(0)
         pattern = mark.join([first, second, third]) + " %H:%M:%S%.f"
-    known = pl.DataFrame(
-        {"text": distinct, "wall": wall, "offset": parts.select(_offset()).to_series()}
-    )
+    known = pl.DataFrame({"text": distinct, "wall": wall, "offset": offsets})
     joined = text.to_frame("text").join(known, on="text", how="left", maintain_order="left")
     return Dates(joined["wall"], joined["offset"], pattern)
 
@@ -171,15 +168,14 @@ def _wall(order: DateOrder) -> pl.Expr:
     return pl.when(zone_known).then(moment).alias("wall")
 
 
+def _integer(group: str) -> pl.Expr:
+    return pl.col(group).cast(pl.Int64, strict=False)
+
+
 def _microseconds(hours: int = 24) -> pl.Expr:
-    hour, minute = (
-        pl.col("hour").cast(pl.Int64, strict=False),
-        pl.col("minute").cast(pl.Int64, strict=False),
-    )
-    second = pl.col("second").cast(pl.Int64, strict=False).fill_null(0)
-    fraction = (
-        pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
-    )
+    hour, minute, second = _integer("hour"), _integer("minute"), _integer("second").fill_null(0)
+    digits = pl.col("fraction").str.pad_end(6, "0").str.head(6)
+    fraction = digits.cast(pl.Int64, strict=False).fill_null(0)
     valid = (hour <= hours) & (minute < 60) & (second <= 60)
     half = pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
@@ -187,9 +183,7 @@ def _microseconds(hours: int = 24) -> pl.Expr:
 
 
 def _offset() -> pl.Expr:
-    hours, minutes = (pl.col(name).cast(pl.Int32, strict=False) for name in ("hours", "minutes"))
-    written = (hours * 60 + minutes.fill_null(0)) * pl.when(pl.col("sign") == "-").then(
-        -60
-    ).otherwise(60)
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    written = sign * (_integer("hours") * 3600 + _integer("minutes").fill_null(0) * 60)
     named = pl.col("zone").replace_strict(_ZONE_HOURS, default=None, return_dtype=pl.Int32) * 3600
     return pl.coalesce(written, named).cast(pl.Int32).alias("offset")

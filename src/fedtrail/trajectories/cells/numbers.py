@@ -36,9 +36,8 @@ def is_missing(column: pl.Series) -> pl.Series:
 
 def decimal_mark(*columns: pl.Series) -> DecimalMark | None:
     """The decimal mark that more cells prove, if any cell proves one."""
-    cells = pl.concat(
-        [pl.Series([], dtype=pl.String), *(c for c in columns if c.dtype == pl.String)]
-    )
+    texts = [column for column in columns if column.dtype == pl.String]
+    cells = pl.concat([pl.Series([], dtype=pl.String), *texts])
     proofs = {mark: int(cells.str.contains(p).sum()) for mark, p in _EVIDENCE.items()}
     return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories.cells import headings
+from fedtrail.trajectories.cells.headings import DEGREES, LENGTH_UNITS, PIXELS, heading
 from fedtrail.trajectories.cells.numbers import as_text, parse_numbers, unit_in_cells
 from fedtrail.trajectories.options import ReadOptions
 
@@ -16,8 +16,6 @@ _SEXAGESIMAL = (
     r"(?:[°º ]\s*(?<minutes>\d\d?(?:[.,]\d+)?)\s*['′’]?"
     r"""(?:['′’ ]\s*(?<seconds>\d\d?(?:[.,]\d+)?)\s*(?:["″”]|'')?)?)?\s*(?<after>[NSEW])?$"""
 )
-_NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
-_POINT = rf"\[\s*{_NUMBER}\s*,\s*{_NUMBER}|[(,]\s*{_NUMBER} +{_NUMBER}"
 _MAX_METRES = 1e9
 _DEGREES_PER_STEP = {"e7": 1e-7, "semicircles": 180 / 2**31, "rad": 180 / math.pi}
 
@@ -45,12 +43,10 @@ class Positions:
 
 def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positions:
     """Read two columns; `options.units` is set if their names or the user gave it."""
-    suffixes = [unit_in_cells(column.head(50), headings.LENGTH_UNITS) for column in (x, y)]
-    units = [
-        options.units or suffix or headings.heading(column.name).unit
-        for column, suffix in zip((x, y), suffixes, strict=True)
-    ]
-    degrees = not options.crs and any(unit in headings.DEGREES for unit in units)
+    suffixes = [unit_in_cells(column.head(50), LENGTH_UNITS) for column in (x, y)]
+    named = [heading(column.name).unit for column in (x, y)]
+    units = [options.units or suffix or unit for suffix, unit in zip(suffixes, named, strict=True)]
+    degrees = not options.crs and any(unit in DEGREES for unit in units)
 
     def parse(column: pl.Series, suffix: str | None) -> pl.Series:
         values = parse_numbers(column, options.decimal, suffix)
@@ -65,37 +61,11 @@ def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positio
         return Positions(*_from_crs(east, north, options.crs), "degrees")
     if degrees:
         return Positions(_in_degrees(east, x.name), _in_degrees(north, y.name), "degrees")
-    lengths = [unit for unit in units if unit in headings.LENGTH_UNITS]
+    lengths = [unit for unit in units if unit in LENGTH_UNITS]
     if not lengths:
         return Positions(east, north, "metres", assumed=True)
-    east, north = (
-        east * headings.LENGTH_UNITS[lengths[0]],
-        north * headings.LENGTH_UNITS[lengths[-1]],
-    )
-    return Positions(east, north, "pixels" if lengths[0] in headings.PIXELS else lengths[0])
-
-
-def count_points(column: pl.Series) -> pl.Series:
-    """The points in each row of WKT or of JSON pairs, without the memory that they would take."""
-    return as_text(column).str.count_matches(_POINT).cast(pl.Int64)
-
-
-def split_geometry(column: pl.Series) -> pl.DataFrame:
-    """Lists `x` and `y` for each row of WKT, of JSON pairs, or of GeoParquet's points."""
-    if column.dtype == pl.Binary:
-        point = column.bin.starts_with(b"\x01\x01\0\0\0")  # Well-known binary, little-endian.
-        x, y = (column.bin.slice(start, 8).bin.reinterpret(dtype=pl.Float64) for start in (5, 13))
-        return pl.select(
-            x=pl.concat_list(pl.when(point).then(x)), y=pl.concat_list(pl.when(point).then(y))
-        )
-    text = as_text(column)
-    text = text.set(text.str.contains("(?i)polygon").fill_null(False), None)
-    points = text.str.extract_all(_POINT)
-    x, y = (
-        points.list.eval(pl.element().str.extract(rf"({_NUMBER})[,\s]+({_NUMBER})", group))
-        for group in (1, 2)
-    )
-    return pl.DataFrame({"x": x, "y": y})
+    east, north = east * LENGTH_UNITS[lengths[0]], north * LENGTH_UNITS[lengths[-1]]
+    return Positions(east, north, "pixels" if lengths[0] in PIXELS else lengths[0])
 
 
 def _within(values: pl.Series, limit: float) -> pl.Series:
@@ -103,8 +73,7 @@ def _within(values: pl.Series, limit: float) -> pl.Series:
 
 
 def _in_degrees(values: pl.Series, name: str) -> pl.Series:
-    heading = headings.heading(name)
-    unit = "e7" if heading.key.endswith("e7") else heading.unit
+    unit = "e7" if heading(name).key.endswith("e7") else heading(name).unit
     return values * _DEGREES_PER_STEP[unit] if unit in _DEGREES_PER_STEP else values
 
 

@@ -1,4 +1,4 @@
-"""A time column as seconds, with the clock that turns them back."""
+"""A time column as seconds, with the notation in which the file wrote them."""
 
 import re
 from dataclasses import dataclass
@@ -7,17 +7,10 @@ import numpy as np
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories.cells import headings
-from fedtrail.trajectories.cells.dates import (
-    Dates,
-    days_in,
-    looks_like_dates,
-    parse_dates,
-    seconds_of_day,
-)
+from fedtrail.trajectories.cells import dates, headings
 from fedtrail.trajectories.cells.numbers import as_text, parse_numbers, unit_in_cells
 from fedtrail.trajectories.options import ReadOptions
-from fedtrail.trajectories.tracks import Clock
+from fedtrail.trajectories.tracks import TimeNotation
 
 DAY = 86_400
 _EXCEL_DAY_OF_1970 = 25_569
@@ -35,7 +28,7 @@ class Times:
     """Seconds for each row, null where a cell holds no time."""
 
     seconds: pl.Series
-    clock: Clock
+    notation: TimeNotation
     meaning: str  # For the user.
     later: pl.Series | None = None  # The second reading of times in the hour that a zone repeats.
     dated: bool = False  # Counted from 1970, not from the start of a recording.
@@ -52,32 +45,28 @@ class Times:
 def parse_times(column: pl.Series, date: pl.Series | None, options: ReadOptions) -> Times:
     """The times in `column`, on the days in `date` if that is a column of its own."""
     if isinstance(column.dtype, pl.Datetime):
-        if column.dtype.time_zone:
-            return Times(_seconds(column), Clock(None, column.dtype.time_zone), "times", dated=True)
-        return _calendar(_unzoned(column.dt.cast_time_unit("us")), options)
+        if zone := column.dtype.time_zone:
+            return Times(_seconds(column), TimeNotation(None, zone), "times", dated=True)
+        return _calendar(dates.at_one_offset(column.dt.cast_time_unit("us")), options)
     if column.dtype == pl.Duration and date is None:
-        return Times(column.dt.total_microseconds() / 1e6, Clock(), "seconds")
+        return Times(column.dt.total_microseconds() / 1e6, TimeNotation(), "seconds")
     if date is not None:
         clock = as_text(column).str.strip_chars().str.replace(r"^\d{4}-\d\d-\d\d ", "")
-        return _calendar(
-            parse_dates(
-                (days_in(date) + " " + clock).alias(f"{date.name}, {column.name}"), options
-            ),
-            options,
-        )
+        both = (dates.days_in(date) + " " + clock).alias(f"{date.name}, {column.name}")
+        return _calendar(dates.parse_dates(both, options), options)
     sample = as_text(column.drop_nulls().head(50))
     if options.time_format and re.search("%[YyFDs]", options.time_format):
-        return _calendar(parse_dates(as_text(column), options), options)
-    if options.time_format or seconds_of_day(sample).count() > len(sample) / 2:
+        return _calendar(dates.parse_dates(as_text(column), options), options)
+    if options.time_format or dates.seconds_of_day(sample).count() > len(sample) / 2:
         if not options.time_format and sample.str.contains(r"^\d+:\d\d$").all():
             raise InputError(
                 f"has times such as {sample[0]!r} in column {column.name!r}, which may start with "
                 "hours or minutes. Give --time-format %H:%M or --time-format %M:%S."
             )
-        seconds = seconds_of_day(as_text(column), options.time_format)
-        return Times(seconds, Clock(), "times of day", of_day=True)
-    if not (options.time_unit or options.frame_rate) and looks_like_dates(sample):
-        return _calendar(parse_dates(as_text(column), options), options)
+        seconds = dates.seconds_of_day(as_text(column), options.time_format)
+        return Times(seconds, TimeNotation(), "times of day", of_day=True)
+    if not (options.time_unit or options.frame_rate) and dates.looks_like_dates(sample):
+        return _calendar(dates.parse_dates(as_text(column), options), options)
     return _counted(column, options)
 
 
@@ -94,19 +83,19 @@ def _counted(column: pl.Series, options: ReadOptions) -> Times:
         )
     if options.frame_rate:
         rate = options.frame_rate
-        return Times(_divided(values, rate), Clock(rate), f"frames, {rate:g} a second")
+        return Times(_divided(values, rate), TimeNotation(rate), f"frames, {rate:g} a second")
     if options.time_unit == "excel":
         # A float of days is exact to a microsecond, but spreadsheets keep milliseconds.
         milliseconds = ((values - _EXCEL_DAY_OF_1970) * (DAY * 1e3)).round()
         wall = milliseconds.set(~milliseconds.is_between(-3e12, 1e13).fill_null(True), None)
-        return _calendar(_unzoned((wall.cast(pl.Int64) * 1000).cast(pl.Datetime("us"))), options)
+        moments = (wall.cast(pl.Int64) * 1000).cast(pl.Datetime("us"))
+        return _calendar(dates.at_one_offset(moments), options)
     unit = options.time_unit or suffix or headings.heading(column.name).unit
     low, high = _EPOCH_SECONDS
     stated = unit in headings.STEPS_PER_SECOND
     if not stated:
-        unit = next(
-            (u for u in ("s", "ms", "us", "ns") if size < high * headings.STEPS_PER_SECOND[u]), "ns"
-        )
+        fits = (u for u in ("s", "ms", "us") if size < high * headings.STEPS_PER_SECOND[u])
+        unit = next(fits, "ns")
     per_second = headings.STEPS_PER_SECOND[unit or "s"]
     dated = size / per_second >= low
     if not stated and not dated and per_second > 1:
@@ -114,34 +103,26 @@ def _counted(column: pl.Series, options: ReadOptions) -> Times:
             f"has times such as {sample[0]:.0f} in column {column.name!r}, whose unit is not "
             "clear. Give --time-unit or --time-format."
         )
+    seconds, assumed = _divided(values, per_second), not (stated or dated)
     meaning = f"{unit} since 1970" if dated else f"in {unit}"
-    return Times(
-        _divided(values, per_second),
-        Clock(per_second),
-        meaning,
-        dated=dated,
-        assumed=not (stated or dated),
-    )
+    return Times(seconds, TimeNotation(per_second), meaning, dated=dated, assumed=assumed)
 
 
-def _calendar(dates: Dates, options: ReadOptions) -> Times:
-    wall, offset, zone = dates.wall, dates.offset, options.time_zone
+def _calendar(parsed: dates.Dates, options: ReadOptions) -> Times:
+    wall, offset, zone = parsed.wall, parsed.offset, options.time_zone
     if zone is None and headings.heading(wall.name).unit == "utc":
         zone = "UTC"
-    if not offset.count():
-        if zone is None:
-            clock = Clock(None, pattern=dates.pattern)
-            return Times(_seconds(wall), clock, "calendar times with no zone", dated=True)
-        written = None
-    else:
-        written = _seconds(wall) - offset
-        if written.count() == wall.count():
-            shown = zone or _zone_of(offset.drop_nulls().unique().to_list())
-            return Times(written, Clock(None, shown), "calendar times with a zone", dated=True)
-    if zone is None:
+    written = _seconds(wall) - offset if offset.count() else None
+    if written is not None and written.count() == wall.count():
+        shown = zone or _zone_of(offset.drop_nulls().unique().to_list())
+        return Times(written, TimeNotation(None, shown), "calendar times with a zone", dated=True)
+    if zone is None and written is not None:
         raise InputError(
             "has times with a zone and times without one. Give --time-zone for those without."
         )
+    notation = TimeNotation(None, zone, parsed.pattern)
+    if zone is None:
+        return Times(_seconds(wall), notation, "calendar times with no zone", dated=True)
     early, late = (
         _seconds(wall.dt.replace_time_zone(zone, ambiguous=choice, non_existent="null"))
         for choice in ("earliest", "latest")
@@ -149,9 +130,7 @@ def _calendar(dates: Dates, options: ReadOptions) -> Times:
     if written is not None:
         early, late = written.fill_null(early), written.fill_null(late)
     later = None if early.equals(late) else late
-    return Times(
-        early, Clock(None, zone, dates.pattern), f"calendar times in {zone}", later, dated=True
-    )
+    return Times(early, notation, f"calendar times in {zone}", later, dated=True)
 
 
 def _zone_of(offsets: list[int]) -> str:
@@ -159,10 +138,6 @@ def _zone_of(offsets: list[int]) -> str:
         return "UTC"
     hours, minutes = divmod(abs(offsets[0]) // 60, 60)
     return f"{'-' if offsets[0] < 0 else '+'}{hours:02}:{minutes:02}"
-
-
-def _unzoned(wall: pl.Series) -> Dates:
-    return Dates(wall, pl.repeat(None, len(wall), dtype=pl.Int32, eager=True))
 
 
 def _seconds(moments: pl.Series) -> pl.Series:

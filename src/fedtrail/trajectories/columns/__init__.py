@@ -6,13 +6,13 @@ from fedtrail.errors import InputError
 from fedtrail.trajectories.columns.known_exports import with_header
 from fedtrail.trajectories.columns.layout import find_layout
 from fedtrail.trajectories.columns.plausibility import revised
-from fedtrail.trajectories.columns.points import Points, extract
+from fedtrail.trajectories.columns.points import ParsedPoints, extract
 from fedtrail.trajectories.formats.budget import CALL, ROW, Budget
 from fedtrail.trajectories.formats.table import Table
 from fedtrail.trajectories.options import ReadOptions
 
 
-def to_points(table: Table, options: ReadOptions, need_time: bool, budget: Budget) -> Points:
+def to_points(table: Table, options: ReadOptions, need_time: bool, budget: Budget) -> ParsedPoints:
     """The table's usable points. An error's message lacks its subject, the file's name."""
     budget.spend(table.rows * ROW, f"{table.rows:,} rows")
     budget.spend((100 + table.head.width) * CALL, "too many columns, or kinds of file")

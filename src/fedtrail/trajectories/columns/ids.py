@@ -4,8 +4,8 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.cells.numbers import as_text, parse_numbers
-from fedtrail.trajectories.columns import known_exports
-from fedtrail.trajectories.columns.layout import Layout
+from fedtrail.trajectories.columns.known_exports import NGSIM, NGSIM_FRAME_RATE
+from fedtrail.trajectories.columns.layout import ColumnLayout
 from fedtrail.trajectories.formats.table import PART
 
 _ROUNDED_ID = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
@@ -13,7 +13,9 @@ _NO_ID = ["", "NaN", "nan", "NULL", "null", "N/A", "#N/A", "\\N"]
 _NGSIM_GAP = 120.0  # Seconds; NGSIM never loses a vehicle for this long.
 
 
-def identify(cells: pl.DataFrame, layout: Layout, time: pl.Series | None) -> dict[str, pl.Series]:
+def identify(
+    cells: pl.DataFrame, layout: ColumnLayout, time: pl.Series | None
+) -> dict[str, pl.Series]:
     """The columns name, vehicle and recording, as far as the layout has them."""
     found = {}
     if layout.track:
@@ -26,7 +28,7 @@ def identify(cells: pl.DataFrame, layout: Layout, time: pl.Series | None) -> dic
         found["name"] = found["name"].fill_null(vehicle) if layout.track else vehicle
     if layout.recording:
         found["recording"] = _joined(cells, layout.recording, typed=True)
-    if layout.export == known_exports.NGSIM and time is not None and "name" in found:
+    if layout.export == NGSIM and time is not None and "name" in found:
         numbers = _ngsim_recordings(pl.DataFrame(found), time, cells, layout)
         if numbers.n_unique() > 1:
             parts = [found["recording"], numbers] if layout.recording else [numbers]
@@ -68,7 +70,7 @@ def _identifier(column: pl.Series, *, typed: bool = False) -> pl.Series:
 
 
 def _ngsim_recordings(
-    vehicles: pl.DataFrame, time: pl.Series, cells: pl.DataFrame, layout: Layout
+    vehicles: pl.DataFrame, time: pl.Series, cells: pl.DataFrame, layout: ColumnLayout
 ) -> pl.Series:
     """NGSIM numbers vehicles and frames anew in each recording, but has no column for those."""
     vehicle = vehicles.columns
@@ -78,9 +80,7 @@ def _ngsim_recordings(
         return spans.select(pl.col("span").rank("dense").over(vehicle)).to_series()
     if layout.frame and layout.frame not in layout.time:
         frames = parse_numbers(cells[layout.frame], "point")
-        starts = vehicles.with_columns(
-            start=(time * known_exports.NGSIM_FRAME_RATE - frames).round()
-        )
+        starts = vehicles.with_columns(start=(time * NGSIM_FRAME_RATE - frames).round())
         # Files thinned by others count frames at another rate, so their starts drift.
         if starts["start"].count() and starts.n_unique() <= len(starts) / 2:
             filled = pl.col("start").forward_fill().backward_fill().over(vehicle)

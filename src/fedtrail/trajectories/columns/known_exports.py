@@ -16,26 +16,16 @@ NGSIM_FRAME_RATE = 10.0
 PORTO_STEP = 15.0  # Seconds between the points of a polyline.
 
 _DRONE = ReadOptions(frame_rate=25.0, units="metres")
+_AIS = ReadOptions(time_zone="UTC")
+_NGSIM_KEYS = {"vehicleid", "localx", "localy"}
 _SIGNATURES: list[tuple[str, set[str], ReadOptions]] = [
-    (
-        NGSIM,
-        {"vehicleid", "localx", "localy", "globaltime"},
-        ReadOptions(units="feet", time_unit="ms"),
-    ),
-    (
-        NGSIM,
-        {"vehicleid", "localx", "localy", "frameid"},
-        ReadOptions(units="feet", frame_rate=NGSIM_FRAME_RATE),
-    ),
+    (NGSIM, _NGSIM_KEYS | {"globaltime"}, ReadOptions(units="feet", time_unit="ms")),
+    (NGSIM, _NGSIM_KEYS | {"frameid"}, ReadOptions(units="feet", frame_rate=NGSIM_FRAME_RATE)),
     (PORTO, {"tripid", "timestamp", "polyline"}, ReadOptions(units="degrees")),
     ("highD", {"frame", "id", "x", "y", "xvelocity", "frontsightdistance"}, _DRONE),
     ("inD, rounD or exiD", {"recordingid", "trackid", "frame", "tracklifetime", "xcenter"}, _DRONE),
-    (
-        "Danish AIS",
-        {"timestamp", "typeofmobile", "mmsi"},
-        ReadOptions(date_order="dmy", time_zone="UTC"),
-    ),
-    ("MarineCadastre AIS", {"mmsi", "basedatetime"}, ReadOptions(time_zone="UTC")),
+    ("Danish AIS", {"timestamp", "typeofmobile", "mmsi"}, replace(_AIS, date_order="dmy")),
+    ("MarineCadastre AIS", {"mmsi", "basedatetime"}, _AIS),
 ]
 _NGSIM_COLUMNS = ["Vehicle_ID", "Frame_ID", "Total_Frames", "Global_Time", "Local_X", "Local_Y"]
 _NGSIM_WIDTHS = (18, 24, 25)  # Freeways, streets, and the combined export.
@@ -51,9 +41,8 @@ def recognise(table: Table, given: ReadOptions) -> tuple[str | None, ReadOptions
             if given.time_column and heading(given.time_column).key != "globaltime":
                 counts_frames = heading(given.time_column).key in ("frame", "frameid")
                 rate = NGSIM_FRAME_RATE if export == NGSIM else implied.frame_rate
-                implied = replace(
-                    implied, time_unit=None, frame_rate=rate if counts_frames else None
-                )
+                rate = rate if counts_frames else None
+                implied = replace(implied, time_unit=None, frame_rate=rate)
             return export, implied
     return None, ReadOptions()
 

@@ -11,6 +11,7 @@ import polars as pl
 from fedtrail.errors import InputError
 from fedtrail.trajectories.cells import headings
 from fedtrail.trajectories.cells.dates import days_in, looks_like_dates, seconds_of_day
+from fedtrail.trajectories.cells.headings import best, heading, matches
 from fedtrail.trajectories.cells.numbers import as_text, decimal_mark, is_missing
 from fedtrail.trajectories.cells.times import RoundedTimesError, parse_times
 from fedtrail.trajectories.columns import known_exports
@@ -18,11 +19,12 @@ from fedtrail.trajectories.formats.budget import CALL, Budget
 from fedtrail.trajectories.formats.table import FILE, NoTracksError, Table
 from fedtrail.trajectories.options import ReadOptions, flag
 
+_LINE = r"(?i)line|\],"  # In WKT, or as several JSON pairs.
 _RIVAL_OPTIONS = [{"units", "crs"}, {"time_unit", "frame_rate", "time_format"}]
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """The meaning of a table's columns, and the options under which to read them."""
 
     options: ReadOptions
@@ -42,7 +44,7 @@ class Layout:
         return list(dict.fromkeys(name for name in [*every, self.label, self.span] if name))
 
 
-def find_layout(table: Table, given: ReadOptions, budget: Budget) -> Layout:
+def find_layout(table: Table, given: ReadOptions, budget: Budget) -> ColumnLayout:
     """The only plausible meaning of the columns, or an error that names the option to give."""
     export, implied = known_exports.recognise(table, given)
     options = _merged(given, _merged(table.implied, implied))
@@ -53,26 +55,24 @@ def find_layout(table: Table, given: ReadOptions, budget: Budget) -> Layout:
     mark = decimal_mark(*head.select(position)) or decimal_mark(*head)
     options = replace(options, decimal=options.decimal or mark)
     free = [name for name in head.columns if name not in position]
-    frame = _only(head, headings.best(free, headings.FRAME), "time_column")
+    frame = _only(head, best(free, headings.FRAME), "time_column")
     time, options = _time(table, free, frame, export, options, budget)
     free = [name for name in free if name not in (*time, frame)]
-    recording = headings.best(free, headings.RECORDING)
+    recording = best(free, headings.RECORDING)
     if not degrees:  # Beside degrees, a location is a street address.
-        recording += headings.best(free, headings.SITE)
-    lines = len(position) == 1 and bool(
-        as_text(head[position[0]]).str.contains(r"(?i)line|\],").any()
-    )
+        recording += best(free, headings.SITE)
+    lines = len(position) == 1 and bool(as_text(head[position[0]]).str.contains(_LINE).any())
     track, vehicle = _track(table, [name for name in free if name not in recording], options, lines)
     if options.id_column and not export:
         recording = []
     if not track and not vehicle and recording and not options.id_column:
         track, recording = tuple(recording), []
-    label = next(iter(headings.best(free, headings.LABEL)), None)
-    spans = [name for name in free if headings.heading(name).key == "totalframes"]
+    label = next(iter(best(free, headings.LABEL)), None)
+    spans = [name for name in free if heading(name).key == "totalframes"]
     span = spans[0] if spans and time == (frame,) else None
     if time and export != known_exports.NGSIM:
         frame = None
-    return Layout(
+    return ColumnLayout(
         options, export, position, time, frame, track, vehicle, tuple(recording), label, span
     )
 
@@ -90,15 +90,13 @@ def _position(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], bool
     filled = [name for name in head.columns if head[name].count() or head.is_empty()]
     for among in filled, head.columns:
         for east, north in (headings.LONGITUDE, headings.LATITUDE), (headings.X, headings.Y):
-            xs, ys = x or headings.best(among, east), y or headings.best(among, north)
+            xs, ys = x or best(among, east), y or best(among, north)
             if xs and ys:
                 pair = (_only(head, xs, "x_column") or "", _only(head, ys, "y_column") or "")
                 if pair[0] == pair[1]:
                     raise InputError(f"cannot have x and y both in {pair[0]!r}. Name two columns.")
-                return pair, any(
-                    headings.best(pair, axis) for axis in (headings.LONGITUDE, headings.LATITUDE)
-                )
-    if geometry := headings.best(head.columns, headings.GEOMETRY):
+                return pair, bool(best(pair, [*headings.LONGITUDE, *headings.LATITUDE]))
+    if geometry := best(head.columns, headings.GEOMETRY):
         return (geometry[0],), False
     raise NoTracksError(
         f"has no position columns ({_found(table)}). Name them with --x-column and --y-column."
@@ -118,16 +116,14 @@ def _time(
         return (), options
     if options.frame_rate and frame and not options.time_column:
         return (frame,), options
-    dates = headings.best(free, headings.DATE)
+    dates = best(free, headings.DATE)
     budget.spend(len(dates) * 10 * CALL, "too many columns that may be the date")
     date = next((name for name in dates if looks_like_dates(days_in(head[name]))), None)
     if named := _named(table, options, "time_column"):
         tiers = [named] if len(named) == 1 else []
     else:
-        stamped = [
-            name for name in headings.best(free, headings.OF_A_FIX) if _is_stamp(head[name], budget)
-        ]
-        tiers = [*headings.matches(free, headings.TIME), stamped]
+        stamped = [name for name in best(free, headings.OF_A_FIX) if _is_stamp(head[name], budget)]
+        tiers = [*matches(free, headings.TIME), stamped]
     rounded = None
     unreadable: tuple[str, ...] = ()
     for tier in tiers:
@@ -185,23 +181,23 @@ def _track(
         return (), None
     head = table.head
     tiers = [*headings.VEHICLE, *headings.TRACK, *headings.MAYBE_TRACK]
-    ids = {name for tier in headings.matches(free, tiers) for name in tier}
+    ids = {name for tier in matches(free, tiers) for name in tier}
     filled = [n for n in free if n in ids and (head.is_empty() or not is_missing(head[n]).all())]
-    vehicles = headings.best(filled, headings.VEHICLE)
+    vehicles = best(filled, headings.VEHICLE)
     if named := _named(table, options, "id_column"):
         # A trip's vehicle still matters for privacy; the user's columns alone tell tracks apart.
         return tuple(named), next(iter(vehicles), None)
     vehicle = _only(head, vehicles, "id_column")
-    if track := _only(head, headings.best(filled, headings.TRACK), "id_column"):
+    if track := _only(head, best(filled, headings.TRACK), "id_column"):
         return (track,), vehicle
     if vehicle:
         return (), vehicle
-    for tier in headings.matches(filled, headings.MAYBE_TRACK):
+    for tier in matches(filled, headings.MAYBE_TRACK):
         repeated = [name for name in tier if lines or _could_name_tracks(table, name)]
         if track := _only(head, repeated, "id_column"):
             return (track,), None
     # The first rows may be the only ones that lack an id.
-    for name in headings.best(free, [*headings.TRACK, *headings.VEHICLE]):
+    for name in best(free, [*headings.TRACK, *headings.VEHICLE]):
         if not is_missing(table.load([name])[name]).all():
             return (name,), None
     if not lines and head.columns[0] in free:
@@ -212,7 +208,7 @@ def _track(
 def _could_name_tracks(table: Table, name: str) -> bool:
     """Whether a column's values repeat. Row numbers repeat only where whole rows do."""
     first = as_text(table.head[name])
-    if headings.heading(name).key == "track" and first.str.contains(r"^\d+\.\d*[1-9]").any():
+    if heading(name).key == "track" and first.str.contains(r"^\d+\.\d*[1-9]").any():
         return False  # In aviation and gpsd, the track is the course in degrees.
     if (first == first.shift()).sum() > 0.6 * len(first):
         return True
@@ -241,9 +237,7 @@ def _named(table: Table, options: ReadOptions, option: str) -> list[str]:
     most = {"id_column": -1, "time_column": 1}.get(option, 0)
     found = []
     for wanted in [value] if value in columns else [v.strip() for v in value.split(",", most)]:
-        alike = [
-            name for name in columns if headings.heading(name).key == headings.heading(wanted).key
-        ]
+        alike = [name for name in columns if heading(name).key == heading(wanted).key]
         if wanted in columns or len(alike) == 1:
             found.append(wanted if wanted in columns else alike[0])
         elif wanted.isdecimal() and 1 <= int(wanted) <= len(columns):

@@ -6,11 +6,11 @@ An assumption that is absurd gives way if just one other unit fits, and is an er
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.arrays import Floats
 from fedtrail.trajectories.columns import known_exports
-from fedtrail.trajectories.columns.points import Points
+from fedtrail.trajectories.columns.points import ParsedPoints
 from fedtrail.trajectories.options import ReadOptions
 
 _SAMPLE = 100_000
@@ -20,17 +20,13 @@ _METRES_IN_A_DEGREE = 100_000
 
 
 @dataclass(frozen=True)
-class _Motion:
-    time: NDArray[np.float64]
+class _ImpliedMotion:
+    time: Floats
     tick: float  # The usual time from point to point.
     speed: float  # A brisk one, for this file.
 
-    @property
-    def whole(self) -> bool:
-        return bool((self.time == self.time.round()).all())
 
-
-def revised(points: Points, given: ReadOptions) -> ReadOptions | None:
+def revised(points: ParsedPoints, given: ReadOptions) -> ReadOptions | None:
     """Other options to read the same columns with, or None if the reading is plausible."""
     options, times = points.layout.options, points.times
     ngsim = points.layout.export == known_exports.NGSIM and options.time_unit == "ms"
@@ -39,7 +35,7 @@ def revised(points: Points, given: ReadOptions) -> ReadOptions | None:
         return None
     frame = points.frame.head(_SAMPLE)
     keys = [name for name in ("recording", "name") if name in frame.columns]
-    if order := keys + ["time"] * (times is not None):
+    if order := [*keys, "time"] if times else keys:
         frame = frame.sort(order, maintain_order=True)
     xy = frame.select("x", "y").to_numpy()
     steps = np.hypot(*np.diff(xy, axis=0).T)
@@ -67,33 +63,36 @@ def revised(points: Points, given: ReadOptions) -> ReadOptions | None:
     if not moving.any():
         return None
     speed = np.percentile(steps[moving] / seconds[moving], 75)
-    motion = _Motion(time, float(np.median(seconds[moving])), float(speed))
+    motion = _ImpliedMotion(time, float(np.median(seconds[moving])), float(speed))
     if time_assumed and ngsim:
         return _ngsim_time(motion, options)
     if time_assumed and _is_excel(motion):
         return replace(options, time_unit="excel")
     if time_assumed:
         _refuse_clock_digits(motion, points.layout.time[-1])
-    milliseconds = time_assumed and motion.whole and motion.tick >= 10
+    milliseconds = time_assumed and motion.tick >= 10 and (time == time.round()).all()
     if on_globe and motion.speed < (3e-4 if milliseconds else _FASTEST_IN_DEGREES):
         return replace(options, units="degrees")
     if milliseconds and motion.speed < 0.1:
-        raise _unclear(motion, points.layout.time[-1])
+        raise InputError(
+            f"has times {motion.tick:g} apart in column {points.layout.time[-1]!r}; if those are "
+            "seconds, hardly anything moves. Give --time-unit, such as ms or s."
+        )
     return None
 
 
-def _could_be_degrees(xy: NDArray[np.float64]) -> bool:
+def _could_be_degrees(xy: Floats) -> bool:
     # Scaled image coordinates are small too, but lie around zero.
     within = (np.abs(xy) <= (180, 90)).all(axis=1).mean() > 0.9
     return bool(within and np.abs(np.median(xy, axis=0)).max() > 2)
 
 
-def _is_excel(motion: _Motion) -> bool:
+def _is_excel(motion: _ImpliedMotion) -> bool:
     fleeting = motion.tick < 1e-3 or (motion.tick < 1 and motion.speed > 2_000)
     return bool(fleeting and _EXCEL_DAYS[0] < np.median(motion.time) < _EXCEL_DAYS[1])
 
 
-def _ngsim_time(motion: _Motion, options: ReadOptions) -> ReadOptions | None:
+def _ngsim_time(motion: _ImpliedMotion, options: ReadOptions) -> ReadOptions | None:
     """NGSIM has ten frames a second, so other steps mean that someone converted its times."""
     if motion.tick < 0.01:
         return replace(options, time_unit="s")
@@ -102,7 +101,7 @@ def _ngsim_time(motion: _Motion, options: ReadOptions) -> ReadOptions | None:
     return None
 
 
-def _refuse_clock_digits(motion: _Motion, column: str) -> None:
+def _refuse_clock_digits(motion: _ImpliedMotion, column: str) -> None:
     """Loggers write 14:05:09 as 140509, which as seconds would skip 40 in every 100."""
     last = np.unique(np.floor(motion.time) % 100)
     spanned = np.ptp(motion.time) > 100 and motion.time.max() < 240_000
@@ -111,10 +110,3 @@ def _refuse_clock_digits(motion: _Motion, column: str) -> None:
             f"has times such as {motion.time[0]:g} in column {column!r}, which may be hours, "
             "minutes and seconds run together. Give --time-format %H%M%S or --time-unit s."
         )
-
-
-def _unclear(motion: _Motion, column: str) -> InputError:
-    return InputError(
-        f"has times {motion.tick:g} apart in column {column!r}; if those are seconds, hardly "
-        "anything moves. Give --time-unit, such as ms or s."
-    )

@@ -7,17 +7,13 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.cells.geometry import count_points, split_geometry
 from fedtrail.trajectories.cells.numbers import as_text, is_missing, parse_numbers
-from fedtrail.trajectories.cells.positions import (
-    Positions,
-    count_points,
-    parse_positions,
-    split_geometry,
-)
+from fedtrail.trajectories.cells.positions import Positions, parse_positions
 from fedtrail.trajectories.cells.times import Times, parse_times
 from fedtrail.trajectories.columns import known_exports
 from fedtrail.trajectories.columns.ids import identify
-from fedtrail.trajectories.columns.layout import Layout
+from fedtrail.trajectories.columns.layout import ColumnLayout
 from fedtrail.trajectories.formats.budget import CELL, ROW, Budget
 from fedtrail.trajectories.formats.table import FILE, OVERLONG, PART, NoTracksError, Table
 from fedtrail.trajectories.options import ReadOptions
@@ -33,7 +29,7 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class Points:
+class ParsedPoints:
     """The usable points of one table, in the file's order.
 
     `frame` has x, y, FILE and whichever apply of PART, time, later (see `Times`), order (frame
@@ -43,19 +39,19 @@ class Points:
     frame: pl.DataFrame
     rows: int
     dropped: Counter[str]
-    layout: Layout
+    layout: ColumnLayout
     positions: Positions
     times: Times | None
 
 
 @dataclass(frozen=True)
-class _Fault:
+class _BadRows:
     reason: str
     column: pl.Series  # Its cells show the fault.
     rows: pl.Series
 
 
-def extract(table: Table, layout: Layout, budget: Budget) -> Points:
+def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
     """Parse the columns that have a meaning."""
     # The first column is where a row of totals says so.
     used = list(dict.fromkeys([table.head.columns[0], *layout.columns()]))
@@ -88,11 +84,11 @@ def extract(table: Table, layout: Layout, budget: Budget) -> Points:
         columns["label"] = as_text(cells[layout.label])
     columns |= {name: cells[name] for name in (FILE, PART) if name in cells.columns}
     faults = [*_misshapen(cells, used), *_unparsed(sources)]
-    faults.append(_Fault("impossible position", y, positions.impossible()))
+    faults.append(_BadRows("impossible position", y, positions.impossible()))
     if times and layout.time:
-        faults.append(_Fault("impossible time", cells[layout.time[-1]], times.impossible()))
+        faults.append(_BadRows("impossible time", cells[layout.time[-1]], times.impossible()))
     frame, dropped = _without(pl.DataFrame(columns), faults)
-    return Points(frame, rows, dropped, layout, positions, times)
+    return ParsedPoints(frame, rows, dropped, layout, positions, times)
 
 
 def _without_blank_rows(cells: pl.DataFrame, used: list[str]) -> pl.DataFrame:
@@ -122,7 +118,7 @@ def _exploded(cells: pl.DataFrame, geometry: str, budget: Budget) -> pl.DataFram
     return points.with_columns(pl.int_range(pl.len()).over(PART).alias(_STEP))
 
 
-def _times(cells: pl.DataFrame, layout: Layout) -> Times | None:
+def _times(cells: pl.DataFrame, layout: ColumnLayout) -> Times | None:
     if layout.time:
         date = cells[layout.time[0]] if len(layout.time) == 2 else None
         times = parse_times(cells[layout.time[-1]], date, layout.options)
@@ -137,27 +133,26 @@ def _times(cells: pl.DataFrame, layout: Layout) -> Times | None:
     return parse_times(cells.select(count).to_series(), None, rate)
 
 
-def _misshapen(cells: pl.DataFrame, used: list[str]) -> Iterator[_Fault]:
+def _misshapen(cells: pl.DataFrame, used: list[str]) -> Iterator[_BadRows]:
     if OVERLONG in cells.columns and cells[OVERLONG].count():
         extra = cells[OVERLONG].alias("")
-        yield _Fault("more fields than the header", extra, extra.str.strip_chars() != "")
+        yield _BadRows("more fields than the header", extra, extra.str.strip_chars() != "")
     for column in (cells[name] for name in used):
         if column.dtype == pl.String and column.tail(3).str.contains(_TOTAL).any():
-            yield _Fault("totals row", column, column.str.contains(_TOTAL))
+            yield _BadRows("totals row", column, column.str.contains(_TOTAL))
 
 
-def _unparsed(sources: Iterable[tuple[str, pl.Series, pl.Series]]) -> Iterator[_Fault]:
+def _unparsed(sources: Iterable[tuple[str, pl.Series, pl.Series]]) -> Iterator[_BadRows]:
     for what, cells, values in sources:
         if values.has_nulls():
             unparsed = values.is_null()
-            missing = unparsed.clone().scatter(
-                unparsed.arg_true(), is_missing(cells.filter(unparsed))
-            )
-            yield _Fault(f"no {what}", cells, missing)
-            yield _Fault(f"unreadable {what}", cells, unparsed)
+            empty = is_missing(cells.filter(unparsed))
+            missing = unparsed.clone().scatter(unparsed.arg_true(), empty)
+            yield _BadRows(f"no {what}", cells, missing)
+            yield _BadRows(f"unreadable {what}", cells, unparsed)
 
 
-def _without(frame: pl.DataFrame, faults: list[_Fault]) -> tuple[pl.DataFrame, Counter[str]]:
+def _without(frame: pl.DataFrame, faults: list[_BadRows]) -> tuple[pl.DataFrame, Counter[str]]:
     """Drop each faulty row under its first fault. A fault in most rows means a wrong reading."""
     dropped: Counter[str] = Counter()
     bad = pl.repeat(False, len(frame), eager=True)

@@ -6,19 +6,21 @@ import re
 from fedtrail.errors import InputError
 from fedtrail.trajectories.formats import delimited, geojson, markup, parquet, workbook
 from fedtrail.trajectories.formats.budget import BYTE, Budget
+from fedtrail.trajectories.formats.decoder import DecoderProcess
 from fedtrail.trajectories.formats.table import NoTracksError, Table
-from fedtrail.trajectories.formats.worker import Worker
 from fedtrail.trajectories.options import ReadOptions
 
 _FORMATS = "CSV, Excel, Parquet, GPX, GeoJSON, JSON records or SUMO's FCD XML"
 
 
-def open_table(content: bytes, options: ReadOptions, budget: Budget, worker: Worker) -> Table:
+def open_table(
+    content: bytes, options: ReadOptions, budget: Budget, decoder: DecoderProcess
+) -> Table:
     """The table in one unpacked file. An error's message lacks its subject, the file's name."""
     if content.startswith(b"PAR1"):
-        return parquet.parse(content, budget, worker)
+        return parquet.parse(content, budget, decoder)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return workbook.parse(content, options, worker)
+        return workbook.parse(content, options, decoder)
     text = _as_utf8(content, options.encoding or json.detect_encoding(content), budget)
     if re.match(rb"\s*<", text):
         return markup.parse(content, options, budget)

@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.005
 _COPIES_OF_A_RESULT = 4  # As a value and as bytes, in each process.
 
 
-class Worker:
+class DecoderProcess:
     """Runs functions within a budget. The process starts on first use, and ends with `close`."""
 
     def __init__(self, budget: Budget) -> None:

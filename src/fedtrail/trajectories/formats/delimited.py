@@ -61,9 +61,8 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
         schema=dict.fromkeys(header.names, pl.String),
         orient="row",
     )
-    return Table(
-        f"text separated by {_SEPARATORS[separator]}", head, load, header.headed, rows=count
-    )
+    format = f"text separated by {_SEPARATORS[separator]}"
+    return Table(format, head, load, header.headed, rows=count)
 
 
 def _dialect(lines: list[bytes], options: ReadOptions) -> tuple[str, Header]:

@@ -14,17 +14,17 @@ from fedtrail.trajectories.cells import headings
 from fedtrail.trajectories.formats.budget import BYTE, CELL, OBJECT, Budget
 from fedtrail.trajectories.formats.table import (
     HEAD_ROWS,
-    MAX_COLUMNS,
-    MAX_DEPTH,
     PART,
     NoTracksError,
     Table,
+    check_depth,
+    check_width,
     column_names,
     table_of,
 )
-from fedtrail.trajectories.options import ReadOptions
+from fedtrail.trajectories.options import ReadOptions, Units
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _FLATTENED_LEVELS = 4
 _LONGEST_PREFIX = 100  # Characters. Each key of an object gets a copy of the object's name.
@@ -50,17 +50,13 @@ def parse(text: bytes, budget: Budget) -> Table:
     except (TypeError, AttributeError, KeyError, IndexError):
         raise InputError("has a feature that is not valid GeoJSON. Export it again.") from None
     planar = isinstance(document, dict) and document.get("units") == "metres"
-    implied = replace(
-        table.implied,
-        crs=str(name) if name else None,
-        units=None if name else "metres" if planar else "degrees",
-    )
+    units: Units = "metres" if planar else "degrees"
+    implied = replace(table.implied, crs=str(name)) if name else replace(table.implied, units=units)
     return replace(table, implied=implied)
 
 
 def _decode(text: bytes) -> Any:
-    if _depth(text) > MAX_DEPTH:
-        raise InputError(f"nests more than {MAX_DEPTH} levels deep. Export it again.")
+    check_depth(_depth(text))
     # The standard library also takes the NaN that Python writes, which stricter parsers refuse.
     decode, source = json.JSONDecoder().raw_decode, text.decode()
     documents, end = [], 0
@@ -82,7 +78,7 @@ def _depth(text: bytes) -> int:
     return int(np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum().max(initial=0))
 
 
-def _items(document: Any) -> list[Record]:
+def _items(document: Any) -> list[JsonObject]:
     if isinstance(document, dict):
         lists = [
             v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)
@@ -100,8 +96,8 @@ def _items(document: Any) -> list[Record]:
     return document
 
 
-def _features(features: list[Record], budget: Budget) -> Table:
-    records: list[Record] = []
+def _features(features: list[JsonObject], budget: Budget) -> Table:
+    records: list[JsonObject] = []
     owners: list[int] = []
     columns: dict[str, list[str | None]] = {_X: [], _Y: [], _TIME: []}
     lines = any(_kind(feature) in ("LineString", "MultiLineString") for feature in features)
@@ -144,21 +140,15 @@ def _features(features: list[Record], budget: Budget) -> Table:
     head = load([*own.columns, *(name for name in added if name != PART)], HEAD_ROWS)
     part = [PART] if PART in added else []
     note = f"{others:,} features are not {'lines' if lines else 'points'}, and are not read."
-    return Table(
-        "GeoJSON",
-        head,
-        lambda names: load([*names, *part]),
-        implied=implied,
-        notes=(note,) if others else (),
-        rows=len(owners),
-    )
+    table = Table("GeoJSON", head, lambda names: load([*names, *part]), rows=len(owners))
+    return replace(table, implied=implied, notes=(note,) if others else ())
 
 
-def _kind(feature: Record) -> Any:
+def _kind(feature: JsonObject) -> Any:
     return (feature.get("geometry") or {"type": "Point"}).get("type")
 
 
-def _points(feature: Record) -> list[Any] | None:
+def _points(feature: JsonObject) -> list[Any] | None:
     coordinates = (feature.get("geometry") or {}).get("coordinates") or []
     match _kind(feature):
         case "Point":
@@ -170,7 +160,7 @@ def _points(feature: Record) -> list[Any] | None:
     return None
 
 
-def _times(properties: Record, points: list[Any]) -> list[Any]:
+def _times(properties: JsonObject, points: list[Any]) -> list[Any]:
     """A line's times, where togeojson, Moving Features or kepler.gl put them."""
     for name, value in (properties | (properties.get("coordinateProperties") or {})).items():
         if isinstance(value, list) and value and headings.heading(name).key in _TIME_LISTS:
@@ -186,8 +176,8 @@ def _times(properties: Record, points: list[Any]) -> list[Any]:
     return [None if isinstance(t, int | float) and t < _EARLIEST else t for t in fourths]
 
 
-def _flat(record: Record) -> Record:
-    def leaves(value: Record, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
+def _flat(record: JsonObject) -> JsonObject:
+    def leaves(value: JsonObject, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
         for key, item in value.items():
             if isinstance(item, dict) and levels and len(prefix) + len(key) <= _LONGEST_PREFIX:
                 yield from leaves(item, f"{prefix}{key}.", levels - 1)
@@ -197,17 +187,13 @@ def _flat(record: Record) -> Record:
     return dict(leaves(record, "", _FLATTENED_LEVELS))
 
 
-def _frame(records: list[Record], budget: Budget) -> pl.DataFrame:
+def _frame(records: list[JsonObject], budget: Budget) -> pl.DataFrame:
     keys = list(dict.fromkeys(key for record in records for key in record))
-    if len(keys) > MAX_COLUMNS:
-        raise InputError(f"has {len(keys):,} different keys; the limit is {MAX_COLUMNS:,}.")
+    check_width(len(keys), "different keys")
     budget.spend(len(records) * len(keys) * CELL, f"{len(records):,} records of {len(keys):,} keys")
-    return pl.DataFrame(
-        [
-            pl.Series(name, [_text(record.get(key)) for record in records], pl.String)
-            for name, key in zip(column_names(keys), keys, strict=True)
-        ]
-    )
+    columns = ([_text(record.get(key)) for record in records] for key in keys)
+    named = zip(column_names(keys), columns, strict=True)
+    return pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in named])
 
 
 def _text(value: Any) -> str | None:

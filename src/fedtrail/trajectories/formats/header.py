@@ -31,9 +31,8 @@ def known_header(rows: Rows, options: ReadOptions) -> Header | None:
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if _values(row) >= max(2, len(row) / 2) or len(row) < 2:
             continue
-        if headings.names_positions(row) or (
-            asked and asked <= {headings.heading(c).key for c in row}
-        ):
+        keys = (headings.heading(cell).key for cell in row)
+        if headings.names_positions(row) or (asked and asked <= set(keys)):
             return _with_units(rows, index)
     return None
 

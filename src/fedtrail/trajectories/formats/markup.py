@@ -1,13 +1,12 @@
 """GPX, and the floating car data (FCD) that SUMO writes."""
 
-from collections.abc import Callable
 from xml.parsers import expat
 
 import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.formats.budget import OBJECT, Budget
-from fedtrail.trajectories.formats.table import MAX_DEPTH, PART, NoTracksError, Table, table_of
+from fedtrail.trajectories.formats.table import PART, NoTracksError, Table, check_depth, table_of
 from fedtrail.trajectories.options import ReadOptions
 
 Attributes = dict[str, str]
@@ -28,14 +27,13 @@ def parse(content: bytes, options: ReadOptions, budget: Budget) -> Table:
     def start(tag: str, attributes: Attributes) -> None:
         nonlocal document
         path.append(tag.rpartition(":")[2])
-        if len(path) > MAX_DEPTH:
-            raise InputError(f"nests more than {MAX_DEPTH} elements deep. Export it again.")
+        check_depth(len(path), "elements")
         if document is None:
-            if path[0] not in _DOCUMENTS:
+            if path[0] not in ("gpx", "fcd-export"):
                 raise NoTracksError(
                     f"is XML of an unknown kind (<{path[0][:40]}>). Give GPX or SUMO's FCD output."
                 )
-            document = _DOCUMENTS[path[0]]()
+            document = _Gpx() if path[0] == "gpx" else _Fcd()
         text.clear()
         document.start(path, attributes)
 
@@ -99,7 +97,7 @@ class _Gpx:
             time_column="time" if frame["time"].count() else "none",
             time_zone="UTC",
         )
-        return table_of("GPX", frame, implied)
+        return table_of("GPX", frame, implied=implied)
 
 
 class _Fcd:
@@ -123,7 +121,5 @@ class _Fcd:
         note = (
             f"Only vehicles are read; {self.others:,} positions of persons or containers are not."
         )
-        return table_of("SUMO FCD", frame, ReadOptions(time_unit="s"), *[note] * bool(self.others))
-
-
-_DOCUMENTS: dict[str, Callable[[], _Gpx | _Fcd]] = {"gpx": _Gpx, "fcd-export": _Fcd}
+        notes = (note,) if self.others else ()
+        return table_of("SUMO FCD", frame, implied=ReadOptions(time_unit="s"), notes=notes)

@@ -12,9 +12,9 @@ import polars as pl
 from fedtrail.errors import InputError
 from fedtrail.trajectories.formats import frames
 from fedtrail.trajectories.formats.budget import CALL, CELL, MIN_BUDGET, OBJECT, ROW, Budget
-from fedtrail.trajectories.formats.table import MAX_DEPTH, Table, check_width
+from fedtrail.trajectories.formats.decoder import DecoderProcess
+from fedtrail.trajectories.formats.table import Table, check_depth, check_width
 from fedtrail.trajectories.formats.thrift import Struct, read_struct
-from fedtrail.trajectories.formats.worker import Worker
 
 # Field numbers, by struct, and values from parquet.thrift.
 _SCHEMA, _FILE_ROWS, _ROW_GROUPS = 2, 3, 4  # FileMetaData
@@ -42,7 +42,7 @@ class _Column:
     delta_text: bool = False
 
 
-def parse(content: bytes, budget: Budget, worker: Worker) -> Table:
+def parse(content: bytes, budget: Budget, decoder: DecoderProcess) -> Table:
     """The table in a Parquet file. Columns of lists and structs count as empty."""
     try:
         rows, columns = _measure(content, budget)
@@ -51,7 +51,7 @@ def parse(content: bytes, budget: Budget, worker: Worker) -> Table:
     except (LookupError, TypeError, ValueError, AttributeError):
         raise InputError("cannot be read: its Parquet is damaged. Export it again.") from None
     for name in (column.name for column in columns if column.delta_text):
-        size = worker.run(
+        size = decoder.run(
             _decoded_size,
             content,
             name,
@@ -102,8 +102,7 @@ def _leaves(schema: list[Struct]) -> Iterator[_Column | None]:
             unseen[-1] -= 1
         if element.get(_CHILDREN):
             unseen.append(element[_CHILDREN])
-            if len(unseen) > MAX_DEPTH:
-                raise InputError(f"nests more than {MAX_DEPTH} levels deep. Export it again.")
+            check_depth(len(unseen))
         else:
             size = _count(element, _TYPE_LENGTH)
             yield None if nested else _Column(element[_NAME].decode(), size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -35,25 +36,26 @@ class Table:
     rows: int = 0  # The most that `load` gives; left at 0 for a data frame, which has no limit.
 
 
-def table_of(
-    format: str, frame: pl.DataFrame, implied: ReadOptions | None = None, *notes: str
-) -> Table:
-    """A table whose columns are in memory already."""
+def table_of(format: str, frame: pl.DataFrame, **fields: Any) -> Table:
+    """A table whose columns are in memory already. `fields` are further ones of `Table`."""
     extra = [PART] if PART in frame.columns else []
-    return Table(
-        format,
-        frame.head(HEAD_ROWS).drop(extra),
-        lambda names: frame.select(pl.selectors.by_name(*names, *extra)),
-        implied=implied or ReadOptions(),
-        notes=notes,
-        rows=len(frame),
-    )
+
+    def load(names: Sequence[str]) -> pl.DataFrame:
+        return frame.select(pl.selectors.by_name(*names, *extra))
+
+    return Table(format, frame.head(HEAD_ROWS).drop(extra), load, rows=len(frame), **fields)
 
 
-def check_width(columns: int) -> None:
+def check_width(width: int, of: str = "columns") -> None:
     """Refuse a table with too many columns."""
-    if columns > MAX_COLUMNS:
-        raise InputError(f"has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if width > MAX_COLUMNS:
+        raise InputError(f"has {width:,} {of}; the limit is {MAX_COLUMNS:,}.")
+
+
+def check_depth(depth: int, of: str = "levels") -> None:
+    """Refuse XML, JSON or a Parquet schema that nests too deeply."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"nests more than {MAX_DEPTH} {of} deep. Export it again.")
 
 
 def column_names(cells: Sequence[str]) -> list[str]:

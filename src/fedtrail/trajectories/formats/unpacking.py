@@ -36,11 +36,11 @@ DAMAGE = (
 )
 
 
-class _Stream(Protocol):
+class _Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
-_OPENERS: dict[bytes, Callable[[io.BytesIO], _Stream]] = {
+_OPENERS: dict[bytes, Callable[[io.BytesIO], _Readable]] = {
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
     **{b"BZh%d" % level: bz2.BZ2File for level in range(1, 10)},
     b"\xfd7zXZ\0": lzma.LZMAFile,
@@ -66,7 +66,7 @@ def contents(path: Path, budget: Budget) -> Iterator[tuple[str, bytes]]:
             budget.stored = len(content)
         limit = min(MAX_BYTES, max(FREE_GROWTH, MAX_GROWTH * len(content)))
         try:
-            yield from _unpack(name, content, _Allowance(file, limit, budget), MAX_LAYERS)
+            yield from _unpack(name, content, _UnpackedSize(file, limit, budget), MAX_LAYERS)
         except OverBudgetError as error:
             raise InputError(f"{path} {error}") from None
         except DAMAGE as error:
@@ -91,8 +91,8 @@ def _read(file: Path) -> bytes:
     return whole.getvalue()
 
 
-class _Allowance:
-    """The bytes that one file may still unpack to, over all its layers and members."""
+class _UnpackedSize:
+    """Counts what one file unpacks to, over all its layers and members, against its limit."""
 
     def __init__(self, path: Path, limit: int, budget: Budget) -> None:
         self.path, self.limit, self.left, self.budget = path, limit, limit, budget
@@ -105,7 +105,7 @@ class _Allowance:
                 "of its size. If you trust it, unpack it yourself."
             )
 
-    def read(self, stream: _Stream) -> bytes:
+    def read(self, stream: _Readable) -> bytes:
         whole = io.BytesIO()
         while block := stream.read(_BLOCK):
             self.spend(len(block))
@@ -127,34 +127,34 @@ def _repeats(sample: bytes) -> bool:
 
 
 def _unpack(
-    name: str, content: bytes, allowance: _Allowance, layers: int
+    name: str, content: bytes, unpacked: _UnpackedSize, layers: int
 ) -> Iterator[tuple[str, bytes]]:
     if len(name) > MAX_NAME:
-        raise InputError(f"{allowance.path} has a name of over {MAX_NAME:,} characters. Rename it.")
+        raise InputError(f"{unpacked.path} has a name of over {MAX_NAME:,} characters. Rename it.")
     if layers < MAX_LAYERS and content.startswith((b"PK\x03\x04", *_OPENERS)):
         # Python takes each of an archive's entries, or of a stream's parts, on its own.
-        allowance.budget.spend(len(content) * OBJECT // 2, "packed files within packed files")
-    members = _members(name, content, allowance)
+        unpacked.budget.spend(len(content) * OBJECT // 2, "packed files within packed files")
+    members = _members(name, content, unpacked)
     if members is None:
         yield name, content
         return
     if not layers:
-        raise InputError(f"{allowance.path} is packed more than {MAX_LAYERS} times. Unpack it.")
+        raise InputError(f"{unpacked.path} is packed more than {MAX_LAYERS} times. Unpack it.")
     for member, stream in members:
-        allowance.budget.spend(CALL, "too many files")
-        yield from _unpack(member, allowance.read(stream), allowance, layers - 1)
+        unpacked.budget.spend(CALL, "too many files")
+        yield from _unpack(member, unpacked.read(stream), unpacked, layers - 1)
 
 
 def _members(
-    name: str, content: bytes, allowance: _Allowance
-) -> Iterator[tuple[str, _Stream]] | None:
+    name: str, content: bytes, unpacked: _UnpackedSize
+) -> Iterator[tuple[str, _Readable]] | None:
     for magic, opener in _OPENERS.items():
         if content.startswith(magic):
             return iter([(name, opener(io.BytesIO(content)))])
     if content.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(io.BytesIO(content))
         if _WORKBOOK_PARTS & set(archive.namelist()):
-            allowance.spend(sum(entry.file_size for entry in archive.infolist()))
+            unpacked.spend(sum(entry.file_size for entry in archive.infolist()))
             return None
         names = sorted(n for n in archive.namelist() if _wanted(n) and not n.endswith("/"))
         return ((member, _open_member(archive, archive.getinfo(member))) for member in names)
@@ -162,7 +162,7 @@ def _members(
         tar = tarfile.TarFile(fileobj=io.BytesIO(content))
         entries = []
         for entry in tar:
-            allowance.budget.spend(CALL // 10, "too many files")
+            unpacked.budget.spend(CALL // 10, "too many files")
             if entry.isfile() and _wanted(entry.name[-MAX_NAME:]):
                 entries.append(entry)
         entries.sort(key=lambda entry: entry.name)
@@ -170,7 +170,7 @@ def _members(
     return None
 
 
-def _open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> _Stream:
+def _open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> _Readable:
     """zipfile unpacks all the bzip2 or LZMA that it has read, however little was asked for."""
     if entry.compress_type == zipfile.ZIP_BZIP2:
         packed = copy.copy(entry)
@@ -184,7 +184,7 @@ def _open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> _Stream:
 class _SmallReads:
     """Reads a stream 4 KiB at a time. That much LZMA unpacks to about 30 MB at most."""
 
-    def __init__(self, stream: _Stream) -> None:
+    def __init__(self, stream: _Readable) -> None:
         self._stream = stream
 
     def read(self, size: int, /) -> bytes:

@@ -1,24 +1,22 @@
 """Excel and OpenDocument workbooks."""
 
-from dataclasses import replace
-
 import polars as pl
 
 from fedtrail.errors import InputError
+from fedtrail.trajectories.formats.decoder import DecoderProcess
 from fedtrail.trajectories.formats.header import known_header, likely_header
 from fedtrail.trajectories.formats.table import HEAD_ROWS, NoTracksError, Table, table_of
 from fedtrail.trajectories.formats.unpacking import DAMAGE
-from fedtrail.trajectories.formats.worker import Worker
 from fedtrail.trajectories.options import ReadOptions
 
 MIN_MEMORY = 700_000_000  # Freed before tracks are built, so it is more than the least budget.
 MEMORY_PER_BYTE = 250  # Of the file. A full sheet takes far less; a nearly empty one can take more.
 
 
-def parse(content: bytes, options: ReadOptions, worker: Worker) -> Table:
+def parse(content: bytes, options: ReadOptions, decoder: DecoderProcess) -> Table:
     """The table on the chosen sheet, or on the only sheet that names positions."""
     # A sheet is loaded as one dense block, so one far cell or repeat count can claim all memory.
-    name, body, headed = worker.run(
+    name, body, headed = decoder.run(
         _sheet,
         content,
         options,
@@ -26,7 +24,7 @@ def parse(content: bytes, options: ReadOptions, worker: Worker) -> Table:
         refusal="has a sheet that spans more than a workbook of its size may, or is damaged. "
         "Delete any stray cells far from the table, or save it as CSV.",
     )
-    return replace(table_of(f"workbook, sheet {name}", body), headed=headed)
+    return table_of(f"workbook, sheet {name}", body, headed=headed)
 
 
 def _sheet(content: bytes, options: ReadOptions) -> tuple[str, pl.DataFrame, bool]:
