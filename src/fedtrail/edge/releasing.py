@@ -11,7 +11,7 @@ from fedtrail.exchange.publishing import Listing, publish_path
 from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.member.home import Home
 from fedtrail.member.peers import in_swarm
-from fedtrail.member.releases import Published
+from fedtrail.member.queries import Published
 from fedtrail.protocol.recalls import Recalls
 from fedtrail.protocol.releases import Release
 from fedtrail.roles.actor import Actor

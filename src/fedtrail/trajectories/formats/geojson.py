@@ -70,7 +70,7 @@ def _decode(text: bytes) -> Any:
 
 
 def _depth(text: bytes) -> int:
-    """Python's recursion limit is no guard: web3 raises it beyond what the stack holds."""
+    """Python's recursion limit is no guard: py-ecc raises it beyond what the stack holds."""
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), dtype=np.uint8)
     quotes = marks == ord('"')
