@@ -63,6 +63,8 @@ def test_cheating_demo_names_the_global_server_and_the_round(cli, tmp_path):
     (finding,) = audit(cli, detection, status=1)["findings"]
     assert (finding["author"], finding["round"]) == ("global-server", CHEATED_ROUND)
     assert audit(cli, clustering)["clusterings_recomputed"] == 1
+    traced = cli("lineage", clustering / "model.safetensors", "--bundle", clustering)
+    assert traced.stdout.startswith("lineage of the global model")  # The file is the signed one.
     assert json.loads((detection / "summary.json").read_text())["rounds"][-1]["score"] > 0.8
     labels = rows(clustering / "clusters.csv")
     assert len({row["track_id"] for row in labels}) == len(labels)

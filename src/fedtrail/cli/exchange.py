@@ -89,9 +89,8 @@ def pull(
     allow_recalled: AllowRecalled = False,
 ) -> None:
     """Fetch a release, and write it only if its signer and every byte are right."""
-    show(
-        str(parts.Releases().pull(ref, signed_by=signed_by, out=out, allow_recalled=allow_recalled))
-    )
+    parts.Releases().pull(ref, signed_by=signed_by, out=out, allow_recalled=allow_recalled)
+    show(str(out))
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -8,15 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fedtrail.cli import parts
-from fedtrail.cli.audit import (
-    EXIT_STATUS,
-    Bundle,
-    Keys,
-    Source,
-    Trust,
-    advice,
-    show_audit,
-)
+from fedtrail.cli.audit import EXIT_STATUS, Bundle, Keys, Source, Trust, advice, show_audit
 from fedtrail.cli.options import AsJson
 from fedtrail.cli.terminal import note, show, show_json, show_table
 from fedtrail.errors import InputError

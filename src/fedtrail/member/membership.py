@@ -67,13 +67,9 @@ class Membership(HomeClient):
         with self.home.actor() as actor:
             question = f"Replace {actor.member.name}'s key"
             if funded := None if keep_ether else funded_key(actor):
-                ether, owner = (
-                    ether_of(actor.chain.rpc, funded.public.address),
-                    funded.public.address,
-                )
-                question += (
-                    f", and move the {ether:.4g} ether of {address_text(owner)} to the new one"
-                )
+                ether = ether_of(actor.chain.rpc, funded.public.address)
+                owner = address_text(funded.public.address)
+                question += f", and move the {ether:.4g} ether of {owner} to the new one"
             confirm(f"{question}?")
             key = rotate_key(self.home, actor, funded)
             log.info("Wrote %s. Back it up.", self.home.key_files()[0])

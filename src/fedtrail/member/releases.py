@@ -77,10 +77,8 @@ class Releases(HomeClient):
     ) -> tuple[str, list[str]]:
         """Let more members read a release of this member's. Returns its ref and their names."""
         with peers.in_swarm(self.home) as actor:
-            release, readers = (
-                actor.ledger.releases.find(ref),
-                [*map(actor.ledger.members.find, to)],
-            )
+            release = actor.ledger.releases.find(ref)
+            readers = list(map(actor.ledger.members.find, to))
             publishing.share(actor, release, readers, allow_recalled=allow_recalled)
         return release.ref, [member.name for member in readers]
 

@@ -70,9 +70,8 @@ class Tasks(HomeClient):
         with peers.in_swarm(self.home) as actor:
             task, members = actor.ledger.task(number), actor.ledger.members
             positions = positions_to_join(actor, task)
-            readers = {m for position in positions for m in readers_of(task, position)} - {
-                actor.member.id
-            }
+            readers = {m for position in positions for m in readers_of(task, position)}
+            readers.discard(actor.member.id)
             others = (members.name(m) for m in sorted(readers) if not members.is_revoked(m))
             for line in (*terms_lines(task), start_line(actor.ledger, task)):
                 show(line)

@@ -171,14 +171,16 @@ class Actor:
         return channel
 
     def base(self, task: Task) -> Tensors:
-        """The current round's base model, read once. A round that does not train needs none."""
-        if not task.round.type.trains:
-            return {}
+        """The current round's base model, read once."""
         record = task.round.base
         if self._base is None or self._base[0] != record.digest:
             self._base = None  # Free the old one first.
             self._base = record.digest, self.reader.tensors(record)
         return self._base[1]
+
+    def base_to_judge_by(self, task: Task) -> Tensors:
+        """`base`, or nothing in a round that does not train, whose inputs are not models."""
+        return self.base(task) if task.round.type.trains else {}
 
     def remember(self, record: Record, model: Tensors) -> None:
         """Keep a global model that is likely to be the next base."""

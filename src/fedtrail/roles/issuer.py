@@ -112,7 +112,7 @@ class Issuer:
     def _confirmed(self, task: Task, result: Record) -> Tensors | str:
         """The result's content if it is right, or else what is wrong with it."""
         actor = self.actor
-        base = actor.base(task)
+        base = actor.base_to_judge_by(task)
         faults = review.public_faults(actor.ledger, result)
         if faults := faults or review.recompute(actor.reader, result, base, FETCH_THREADS):
             return faults[0].message

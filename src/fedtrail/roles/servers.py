@@ -95,7 +95,7 @@ def _fuse(
     kind = round_.type.result_kind if area is None else Kind.AREA_MODEL
     if (left := deadline - actor.chain.now()) < 0 or not task.fresh_channel(CHANNELS[kind]):
         return False
-    base = actor.base(task)
+    base = actor.base_to_judge_by(task)
     # Half of the time left goes to waiting for content, and the rest is kept for the work.
     give_up = time.monotonic() + left / 2
     actor.fetch_until = give_up + left / 4  # One slow transfer must not cost the others the round.

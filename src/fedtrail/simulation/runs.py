@@ -136,7 +136,7 @@ class _Writer:
         task = ledger.task(self.simulation.task.id)
         assert task.model is not None
         # The issuer holds an unfinished round's base in memory, which outlasts the Kubo node.
-        held = task.round.type.trains and task.round.base == task.model
+        held = task.round.base == task.model
         model = self.simulation.issuer.actor.base(task) if held else reader.tensors(task.model)
         folder = self.folder = self.folder or folders.claim(self.out)
         if not (path := folder / folders.MODEL).exists():

@@ -24,10 +24,8 @@ def check_release(reader: Reader, release: Release) -> Tally:
     if release.recall and release.notice:
         message = f"it recalled {release.ref}: {release.notice.reason}"
         tally.notes.append(Finding.about(ledger, release.recall, "recalled", message))
-    parents, is_copy = (
-        parents_of(ledger, record),
-        bool(release.label and release.label.same_as_parent),
-    )
+    parents = parents_of(ledger, record)
+    is_copy = bool(release.label and release.label.same_as_parent)
     if flaw := _flaw(ledger, release):
         fail("bad_release", flaw)
         tally.unchecked.append(not_recomputed(f"{release.ref} was not read", f"it {flaw}"))

@@ -53,10 +53,8 @@ def materials_of(lineage: Lineage, file: Path | None = None) -> list[Material]:
                 sources = [first.index]
             digests = _digests(lineage, record, file if record == lineage.model else None)
             uri = f"ipfs://{cid_text(record.cid)}"
-            name, facts = (
-                title_of(ledger, record),
-                _facts(ledger, record, lineage.audit.recalls.of(record)),
-            )
+            name = title_of(ledger, record)
+            facts = _facts(ledger, record, lineage.audit.recalls.of(record))
             materials.append(Material(record, name, uri, digests, sources, facts))
     return materials
 
