@@ -99,7 +99,7 @@ def test_an_outside_rule_and_job_run_and_only_their_task_needs_the_rule(
 
     def serve(name, role, *options):
         if role != "issuer":
-            run(name, "task", "join", 2, "--yes")
+            assert "'largest': 1" in run(name, "task", "join", 2, "--yes").stdout
         run(name, "run", role, "--task", 2, *options)
 
     with monkeypatch.context() as installed, ThreadPoolExecutor(len(roles)) as threads:

@@ -10,7 +10,7 @@ from fedtrail.chain.client import Chain
 from fedtrail.chain.health import Health
 from fedtrail.member.waits import Wait, waits
 from fedtrail.protocol.tasks import Task
-from fedtrail.protocol.terms import SCORE_UNIT
+from fedtrail.protocol.terms import RULES, SCORE_UNIT
 from fedtrail.support.text import listed
 
 _NAMES_SHOWN = 12
@@ -116,6 +116,8 @@ def terms_lines(task: Task) -> list[str]:
         lines.append(
             f"  {terms.area_name(number)}: server {name(area.server)}; participants {members}"
         )
+    if policy.rules != RULES:
+        lines.append(f"Rules, which are not the default ones: {policy.rules}")
     if policy.settings:
         lines.append(f"Settings: {policy.settings}")
     if terms.clustering:
