@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 
 from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.errors import Unavailable
@@ -167,7 +168,8 @@ def test_live_audit_waits_for_lost_files_side_by_side(consortium, nodes, monkeyp
     publish_unserved(consortium.admit("stranger", Role(0)), 20)
     lost = [record for record in consortium.chain.ledger.records.values() if record.cid]
     cid, size = consortium.kubo.add([content := os.urandom(200_000)])
-    served, waited_for = replace(lost[0], cid=cid, body=replace(lost[0].body, size=size)), []
+    body = structs.replace(lost[0].body, size=size)
+    served, waited_for = replace(lost[0], cid=cid, body=body), []
 
     class Impatient(Kubo):
         def stream(self, cid, size, idle_timeout=None):
