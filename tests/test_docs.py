@@ -8,7 +8,7 @@ from typing import get_args, get_type_hints
 import pytest
 import typer
 
-from fedtrail.cli.main import app
+from fedtrail.cli.main import program
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
@@ -29,7 +29,7 @@ failed, 2 for wrong usage or unreadable input, and 3 for an incomplete audit.
 
 
 def commands(group=None, path=()):
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+    for name, command in (group or typer.main.get_command(program())).commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, (*path, name))
         else:

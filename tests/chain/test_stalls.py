@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from fedtrail.chain import transactions
 from fedtrail.chain.client import Chain
-from fedtrail.cli.main import app
+from fedtrail.cli.main import program
 from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.errors import InputError, TransientError
 from fedtrail.member.doctor import examine
@@ -75,7 +75,9 @@ class Scene:
         return {check.name: check.detail for check in examine(self.home, names) if not check.ok}
 
     def status(self, *options):
-        done = CliRunner().invoke(app, ["task", "status", "1", *options], catch_exceptions=False)
+        done = CliRunner().invoke(
+            program(), ["task", "status", "1", *options], catch_exceptions=False
+        )
         return json.loads(done.stdout) if options else done.stdout
 
     def log_of_a_role(self, caplog):
@@ -173,7 +175,7 @@ def test_steady_chain_that_stops_is_named_and_no_member_is(scene, caplog):
     status = scene.status("--json")
     assert [wait["members"] for wait in status["waiting"]] == [[]]
     assert "has halted" in status["faults"][0]
-    assert "has halted" in CliRunner().invoke(app, ["task", "list"]).stderr
+    assert "has halted" in CliRunner().invoke(program(), ["task", "list"]).stderr
 
 
 @on("anvil")

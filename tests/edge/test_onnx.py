@@ -8,7 +8,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from fedtrail.cli.main import app
+from fedtrail.cli.main import program
 from fedtrail.clustering import federated
 from fedtrail.detection import models
 from fedtrail.detection.features import CHANNELS
@@ -81,7 +81,9 @@ def test_detector_matches_pytorch_at_any_batch_and_length(architecture, tmp_path
 def test_encoder_matches_pytorch_and_leaves_the_decoder_behind(encoder, tmp_path):
     model, features = encoder
     source, out = saved(model, tmp_path / "model"), tmp_path / "encoder.onnx"
-    assert CliRunner().invoke(app, ["onnx", str(source), "--out", str(out)]).stdout == f"{out}\n"
+    assert (
+        CliRunner().invoke(program(), ["onnx", str(source), "--out", str(out)]).stdout == f"{out}\n"
+    )
     session = session_of(out)
 
     for rows in features[:1], features, np.tile(features, (50, 1)):
@@ -110,7 +112,9 @@ def test_published_export_descends_from_its_source(
     monkeypatch.setenv("FEDTRAIL_IPFS", consortium.node.url)
     monkeypatch.setenv("FEDTRAIL_IPFS_TOKEN", consortium.node.token)
 
-    done = CliRunner().invoke(app, ["onnx", str(source), "--out", str(out), "--publish", "edge"])
+    done = CliRunner().invoke(
+        program(), ["onnx", str(source), "--out", str(out), "--publish", "edge"]
+    )
 
     assert done.stdout.startswith("edge@1, signed by 0x"), done.exception
     release = consortium.chain.sync().releases.find("edge")

@@ -111,3 +111,12 @@ def test_an_outside_rule_and_job_run_and_only_their_task_needs_the_rule(
         assert (audit(2)["verdict"], audit(2)["fusions_recomputed"]) == ("pass", 4)
     assert [gap["rule"] for gap in audit(2, status=3)["unchecked"]] == ["unknown_rules"]
     assert audit(1)["verdict"] == "pass"
+
+
+def test_a_broken_plugin_does_not_stop_a_built_in_command(members, cli, tmp_path, monkeypatch):
+    site = install(tmp_path / "site")
+    (site / "toys.py").write_text("raise RuntimeError('broken')")
+    (site / "toys-1.dist-info/entry_points.txt").write_text("[fedtrail.commands]\ntoys = toys:app")
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    assert "auditor" in cli("member", "list", home=members.home("auditor")).stdout
+    assert "broken" in cli("--help", status=1).stderr

@@ -11,7 +11,6 @@ from fedtrail.chain.client import Chain
 from fedtrail.chain.gas import ether_of, lacks_gas
 from fedtrail.chain.health import Health
 from fedtrail.chain.rpc import ChainRpc
-from fedtrail.chain.subscription import LogSubscription
 from fedtrail.devnet import persistent, programs
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.member import peers
@@ -146,6 +145,8 @@ def _transactions(home: Home, chain: Chain, health: Health) -> str:
 
 
 def _websocket(chain: Chain) -> str:
+    from fedtrail.chain.subscription import LogSubscription  # `up` and `down` do without.
+
     with closing(LogSubscription(chain.deployment, chain.websocket)) as subscription:
         if fault := subscription.subscribe():
             raise FedtrailError(fault) if chain.websocket else _Notice(fault)
