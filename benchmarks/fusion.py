@@ -23,7 +23,7 @@ _RUNS = 5
 
 def fusion(bench):
     parameters = bench.pick(10_000_000, 100_000)
-    yield f"Trainer, on models of {parameters:,} parameters", "Models", "Time", "Peak memory"
+    yield f"Work, on models of {parameters:,} parameters", "Models", "Time", "Peak memory"
     summed, screened = _arithmetic(parameters)
     yield "fedtrail: the exact weighted sum", MODELS, duration(summed), ""
     yield (
