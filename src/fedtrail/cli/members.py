@@ -22,7 +22,7 @@ _ROLE_HELP = "participant, area-server, global-server, issuer or auditor; may be
 @key.command()
 def new() -> None:
     """Make this home's key, and print its address."""
-    show(parts.Membership().new_key())
+    show(parts.Identity().new_key())
 
 
 @key.command("import")
@@ -30,13 +30,13 @@ def import_(
     file: Annotated[Path, typer.Argument(help="An Ethereum keystore, or a private key in hex.")],
 ) -> None:
     """Take an existing key as this home's, and print its address."""
-    show(parts.Membership().new_key(file))
+    show(parts.Identity().new_key(file))
 
 
 @key.command("show")
 def show_key(as_json: AsJson = False) -> None:
     """Print this home's address."""
-    address = (client := parts.Queries()).address()
+    address = (client := parts.Identity()).address()
     file = str(client.home.key_files()[0])
     show_json({"address": address, "file": file}) if as_json else show(address)
 
@@ -66,7 +66,7 @@ def request(
     """Write a request to be admitted. It holds public keys only."""
     parts.Membership().request_admission(name, roles or ["participant"], out, join=join)
     note(f"Send {out} to the operator, and tell them this address by another way:")
-    show(parts.Queries().address())
+    show(parts.Identity().address())
 
 
 @member.command()

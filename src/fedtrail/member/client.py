@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fedtrail.member.auditing import Auditing
 from fedtrail.member.home import Home
+from fedtrail.member.identity import Identity
 from fedtrail.member.membership import Membership
 from fedtrail.member.queries import Queries
 from fedtrail.member.releases import Releases
@@ -12,7 +13,7 @@ from fedtrail.member.setup import Setup
 from fedtrail.member.tasks import Tasks
 
 
-class Client(Queries, Setup, Membership, Tasks, Releases, Auditing):
+class Client(Identity, Queries, Setup, Membership, Tasks, Releases, Auditing):
     """All that one member can do. Each call reads the chain afresh, and leaves nothing open.
 
     Its parts are classes of their own, so that a command loads only the one that it needs.

@@ -1,4 +1,4 @@
-"""The client's keys and members: requests, admissions, revocations and rotations."""
+"""The client's members: requests, admissions, revocations and rotations."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -12,8 +12,7 @@ import msgspec
 from fedtrail.chain.client import Chain
 from fedtrail.chain.gas import ether_of, lacks_gas
 from fedtrail.errors import InputError
-from fedtrail.member.home import Confirm, Home, HomeClient, agreed, ask_password
-from fedtrail.member.keystore import load_key, read_hex_key
+from fedtrail.member.home import Confirm, Home, HomeClient, agreed
 from fedtrail.member.queries import member_facts
 from fedtrail.member.setup import ensure_key, join_deployment
 from fedtrail.protocol.eip712 import Domain, address_text
@@ -50,17 +49,7 @@ class Applicant:
 
 
 class Membership(HomeClient):
-    """This home's key, and the deployment's members. A member is a name, an address or an id."""
-
-    def new_key(self, file: Path | None = None) -> str:
-        """Make this home's key, or take it from a keystore or a hex `file`. Returns its address."""
-        self.home.require_no_key()
-        if file is None:
-            log.info("Wrote %s. Back it up.", self.home.add_key(key := Key.generate(), first=True))
-        else:
-            key = read_hex_key(file) or load_key(file, lambda: ask_password(f"Password for {file}"))
-            log.info("Wrote %s.", self.home.add_key(key, first=True))
-        return address_text(key.public.address)
+    """The deployment's members, and key rotation. A member is a name, an address or an id."""
 
     def rotate_key(self, *, keep_ether: bool = False, confirm: Confirm = agreed) -> str:
         """Replace this member's key, and move its ether. Returns the new address."""

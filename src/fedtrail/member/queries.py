@@ -48,10 +48,6 @@ class Published:
 class Queries(HomeClient):
     """What is on the record now."""
 
-    def address(self) -> str:
-        """This home's address."""
-        return address_text(self.home.address() or self.home.keys()[0].public.address)
-
     def members(self) -> list[dict[str, Any]]:
         """Each member's `id`, `name`, `address`, `roles` and `status`."""
         members = self.home.ledger().members
