@@ -119,4 +119,4 @@ def test_a_broken_plugin_does_not_stop_a_built_in_command(members, cli, tmp_path
     (site / "toys-1.dist-info/entry_points.txt").write_text("[fedtrail.commands]\ntoys = toys:app")
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     assert "auditor" in cli("member", "list", home=members.home("auditor")).stdout
-    assert "broken" in cli("--help", status=1).stderr
+    assert "toys:app cannot be loaded (RuntimeError('broken'))" in cli("--help", status=1).stderr

@@ -3,18 +3,31 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
+from fedtrail.errors import FedtrailError
+
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
 
 def names(group: str) -> list[str]:
-    """The names in a group, with nothing imported."""
-    return list(dict.fromkeys(point.name for point in _installed().select(group=group)))
+    """The names in a group, sorted, with nothing imported."""
+    return sorted(_installed().select(group=group).names)
 
 
 def load(group: str, name: str) -> object:
-    """The object with this name in a group, or None if there is none."""
-    return next((point.load() for point in _installed().select(group=group, name=name)), None)
+    """The object with this name in a group, or None if there is none.
+
+    Raises:
+        FedtrailError: The package that offers it fails to load.
+    """
+    for point in _installed().select(group=group, name=name):
+        try:
+            return point.load()
+        except Exception as error:
+            raise FedtrailError(
+                f"The plug-in {point.value} cannot be loaded ({error!r}). Repair or uninstall it."
+            ) from error
+    return None
 
 
 @cache
