@@ -147,7 +147,8 @@ def test_lost_content_spares_the_rest_and_is_waited_for_once(story, joined, monk
 
     monkeypatch.setattr(Kubo, "stream", impatient)
     monkeypatch.setattr(live, "_SHORT_IDLE_TIMEOUT", 0.2)
-    content = live.LiveContent(joined.kubo(), [lost, first])
+    node = joined.node()
+    content = live.LiveContent(Kubo(node.url, node.token), [lost, first])
     assert b"".join(content.fetch(first)) == stored
     for _ in range(2):
         with pytest.raises(Unavailable):

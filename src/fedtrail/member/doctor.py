@@ -108,10 +108,10 @@ def _key(home: Home) -> str:
 
 def _kubo(home: Home) -> str:
     try:
-        kubo = home.kubo()
+        node = home.node()
     except NoNode as error:
         raise _Notice(str(error)) from None
-    with closing(kubo):
+    with node.client() as kubo:
         return f"Kubo {kubo.call('version')['Version']} at {kubo.url}"
 
 

@@ -24,7 +24,7 @@ from fedtrail.support.files import read_small, write_file
 
 if TYPE_CHECKING:
     from fedtrail.chain.client import Chain
-    from fedtrail.ipfs.kubo import Kubo, KuboNode
+    from fedtrail.ipfs.kubo import KuboNode
     from fedtrail.protocol.ledger import Ledger
     from fedtrail.roles.actor import Actor
 
@@ -155,12 +155,6 @@ class Home:
             return node
         raise NoNode(f"{self.folder} has no Kubo node. `fedtrail up` starts one.")
 
-    def kubo(self) -> "Kubo":
-        from fedtrail.ipfs.kubo import Kubo
-
-        node = self.node()
-        return Kubo(node.url, node.token)
-
     @contextmanager
     def chain(self, *, sync: bool = True) -> Iterator["Chain"]:
         """The deployment, checked against the last head that this home saw."""
@@ -186,7 +180,7 @@ class Home:
         from fedtrail.roles.actor import Actor
 
         with self.chain(sync=sync) as chain, ExitStack() as stack:
-            yield Actor(chain, lambda: stack.enter_context(closing(self.kubo())), self.keys())
+            yield Actor(chain, lambda: stack.enter_context(self.node().client()), self.keys())
 
     def _checkpoint_file(self, folder: str, domain: Domain) -> Path:
         return self.folder / folder / f"{domain.id.hex()}.txt"

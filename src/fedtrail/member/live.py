@@ -50,7 +50,7 @@ def live_evidence(home: Home) -> Iterator[Evidence]:
         @cache  # Lineage reads no content, and so needs no node.
         def content() -> LiveContent:
             connect(home, ledger)
-            return LiveContent(stack.enter_context(closing(home.kubo())), evidence.content)
+            return LiveContent(stack.enter_context(home.node().client()), evidence.content)
 
         broken = [Finding("rewritten_chain", cause) for cause in causes[:1]] + broken
         evidence = Evidence(ledger, lambda record: content().fetch(record), [], broken)

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 from fedtrail.audit.references import find_parent
@@ -99,7 +98,7 @@ class Releases(HomeClient):
         release = ledger.releases.find(ref)
         recalls = RecallCheck(ledger, self.home.member_id(ledger), allow=allow_recalled)
         pulling.require_pullable(ledger, release, signed_by, out, recalls)  # Before any password.
-        with closing(self.home.kubo()) as kubo:
+        with self.home.node().client() as kubo:
             peers.connect(self.home, ledger)
             keys = [] if release.public else self.home.keys()
             reader = Reader(ledger, keys, lambda record: kubo.stream(record.cid, record.size))

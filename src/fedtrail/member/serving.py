@@ -149,7 +149,7 @@ def _require_joined(actor: Actor, task: Task, role: Role) -> None:
 
 
 def _keep_evidence(home: Home, only: int | None) -> None:
-    with home.chain(sync=False) as chain, closing(home.kubo()) as kubo:
+    with home.chain(sync=False) as chain, home.node().client() as kubo:
         ledger = chain.ledger
         retry_transient(chain.sync)
         task = None if only is None else ledger.task(only)

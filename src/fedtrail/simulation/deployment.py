@@ -35,7 +35,7 @@ def consortium_on(url: str, node: KuboNode) -> Iterator[LocalConsortium]:
     """Deploy on a development chain that is already running."""
     key = Key.generate()
     deployment = deploy_contracts(url, key)
-    with closing(Chain(deployment)) as chain, closing(Kubo(node.url, node.token)) as kubo:
+    with closing(Chain(deployment)) as chain, node.client() as kubo:
         admit_first_operator(chain, key, "operator", Role(0))
         yield LocalConsortium(chain, kubo, node, Actor(chain, kubo, [key], quiet=True))
 
