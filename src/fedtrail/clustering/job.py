@@ -19,6 +19,7 @@ from fedtrail.clustering.privacy import MIN_GROUP
 from fedtrail.clustering.results import assess
 from fedtrail.fl.training.job import Job
 from fedtrail.fl.training.torch_trainer import TorchTrainer
+from fedtrail.simulation import folders
 from fedtrail.support.tables import write_csv
 from fedtrail.trajectories import ReadOptions, Tracks, read
 from fedtrail.trajectories.export import check_output
@@ -64,7 +65,7 @@ def simulate(areas: Mapping[str, Tracks], setup: RunSetup, out: Path) -> Audit:
                 "of its vehicles take it. `fedtrail cluster` has no such limit.",
                 *(found, policy.k, min_group),
             )
-        write_csv(run.folder / "clusters.csv", _table(areas, owners, labels))
+        write_csv(run.folder / folders.CLUSTERS, _table(areas, owners, labels))
         run.sections = [_section([item for _, item in owners], np.concatenate(labels))]
     return run.audit
 

@@ -109,6 +109,8 @@ def _area_files(given: list[str]) -> dict[str, Path]:
 
 
 def _audit_command(run: Path) -> str:
-    files = ("run.car", "checkpoint.txt", "keys/auditor.key")
+    from fedtrail.simulation import folders
+
+    files = (folders.BUNDLE, folders.CHECKPOINT, folders.AUDITOR_KEY)
     bundle, trust, key = (shlex.quote(str(run / file)) for file in files)
     return f"fedtrail audit {bundle} --trust {trust} --key {key}"
