@@ -13,7 +13,7 @@ from fedtrail.ipfs.kubo import Kubo
 from fedtrail.protocol.records import Record
 from fedtrail.support.retry import backoff
 
-IDLE_TIMEOUT = 5.0
+_SHORT_IDLE_TIMEOUT = 5.0
 # A queue may start a fetch while fewer than this many run in all.
 _THREADS_IF_IDLE = 64  # It has none running.
 _THREADS_IF_FAILING = 32  # It has none running, and its last one failed.
@@ -95,7 +95,7 @@ class Pinner:
     def _pin(self, queue: _Queue, record: Record) -> None:
         failure = None
         try:
-            self._kubo.keep(record.cid, record.size, IDLE_TIMEOUT)
+            self._kubo.keep(record.cid, record.size, _SHORT_IDLE_TIMEOUT)
         except Exception as error:  # Whatever it is, the record must go back into its queue.
             failure = error
         with self._changed:

@@ -49,8 +49,8 @@ def copied_model(ledger: Ledger, record: Record) -> Record | None:
 
 def took_part(task: Task, member: int) -> bool:
     """Whether a member opened or joined a task. Being named in its terms takes no consent."""
-    places = task.terms.positions.get(member, ())
-    return member == task.issuer or any(place in task.joined for place in places)
+    positions = task.terms.positions.get(member, ())
+    return member == task.issuer or any(position in task.joined for position in positions)
 
 
 def known_model(ledger: Ledger, digest: bytes, member: int) -> Record | None:

@@ -105,10 +105,10 @@ class Terms:
     @cached_property
     def positions(self) -> dict[int, list[int]]:
         """Each member's positions in the roster."""
-        places: dict[int, list[int]] = {}
+        positions: dict[int, list[int]] = {}
         for position, member in enumerate(self.roster):
-            places.setdefault(member, []).append(position)
-        return places
+            positions.setdefault(member, []).append(position)
+        return positions
 
     def area_name(self, area: int) -> str:
         names = self.policy.area_names
