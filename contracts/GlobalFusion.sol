@@ -1,21 +1,20 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
-import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
 import {AreaFusion} from "./AreaFusion.sol";
-import "./Interfaces.sol";
-import {Kind, Malformed, Statements} from "./Statements.sol";
-import {Step, Terms, TermsReader} from "./Terms.sol";
+import "./Checks.sol";
+import {KeyRegistry} from "./KeyRegistry.sol";
+import {ModelIndex} from "./ModelIndex.sol";
+import {ITasks} from "./Rosters.sol";
+import "./Statements.sol";
 
-// State is written after `registry.append`. That cannot re-enter: the registry is the contract that
-// created this one, and it calls nothing but the ecrecover precompile.
+// State is written after calls to the deployment's own contracts, which call no other.
 // slither-disable-start reentrancy-no-eth
 
-/// @title SC_g: runs a task from its terms to its end, and takes the area and global models.
-contract GlobalFusion is IGlobalFusion {
-    using Statements for bytes;
-    using TermsReader for Terms;
-
+/// @title SC_g: runs a task from its terms to its end, and takes its first and global models.
+/// @notice The issuer opens, signs off and cancels. Nobody can change a task's rules, or extend it.
+/// @dev Every call also requires a valid signature by an author that is a member and not revoked.
+contract GlobalFusion is ITasks {
     enum Phase {
         Unknown,
         Joining,
@@ -27,309 +26,258 @@ contract GlobalFusion is IGlobalFusion {
         NoModel
     }
 
-    enum Purpose {
-        Updates,
-        AreaModels,
-        GlobalModels,
-        Rotation
-    }
-
-    struct Receipt {
-        uint32 round;
-        uint64 time;
-    }
-
     struct Task {
         Phase phase;
         uint32 round;
-        uint64 deadline; // of joining, of the updates or of the sign-off, by phase
+        uint32 rounds;
+        uint32 issuer;
+        uint40 deadline; // Of joining or of the sign-off, by phase.
+        bool clustering;
         bool clusteringRound;
+        bool everyoneJoined;
         bool hasFirstModel;
         bool hasResult;
+        bool hasTheta;
         bool reached;
-        uint32 issuer;
-        uint32 joinedCount;
+        int128 theta;
+        Deadlines deadlines;
         bytes32 base;
-        bytes32 proposed;
-        bytes32 termsHash;
-        Terms terms;
-        mapping(uint256 position => bool) joined;
-        mapping(uint256 area => Receipt) areaModels;
-        mapping(bytes32 channelAndEpoch => bool) channels;
+        bytes32 opening;
+        Model next; // The model that is due, or that awaits its sign-off.
+        mapping(uint8 purpose => mapping(uint16 area => uint32)) channels;
     }
 
-    uint256 private constant CONTENT_BYTES = 12; // size (8), channel (4)
-    uint256 private constant VERDICT_BYTES = 13; // record (4), reason (1), weight (8)
-
-    IKeyRegistry private immutable registry;
-    IAreaFusion public immutable areaFusion;
-    uint32 public taskCount;
+    KeyRegistry private immutable registry = KeyRegistry(msg.sender);
+    AreaFusion private immutable areaFusion = AreaFusion(KeyRegistry(msg.sender).areaFusion());
+    ModelIndex private immutable modelIndex = ModelIndex(KeyRegistry(msg.sender).modelIndex());
+    uint32 private opened;
     mapping(uint32 id => Task) private tasks;
 
-    error WrongTask(uint32 task, uint32 next);
+    event TaskOpened(uint32 indexed task, uint32 indexed author, bytes32 indexed digest, Terms terms);
+    event ChannelOpened(uint32 indexed task, uint32 indexed author, uint8 purpose, uint16 area, string cid);
+    event FirstModelSubmitted(uint32 indexed task, uint32 indexed author, bytes32 indexed digest, string cid);
+    /// @notice A global model or, in a clustering task's last round, the medoids.
+    event ResultSubmitted(
+        uint32 indexed task, uint32 indexed round, bytes32 indexed digest, uint32 author, string cid, Verdict[] verdicts
+    );
+    event SignedOff(
+        uint32 indexed task, uint32 indexed round, bytes32 indexed digest, uint32 author, bool scored, int128 score
+    );
+    event Disputed(uint32 indexed task, uint32 indexed round, bytes32 indexed digest, uint32 author);
+    event TimedOut(uint32 indexed task, uint32 indexed round, uint32 indexed author);
+    event TaskFinished(uint32 indexed task, Phase phase);
+
     error TaskEnded(uint32 task);
-    error WrongTerms(bytes32 terms, bytes32 expected);
-    error WrongRound(uint32 round, uint32 current);
     error WrongBase(bytes32 base, bytes32 expected);
     error WrongModel(bytes32 digest, bytes32 expected);
-    error TooEarly(uint256 time, uint256 deadline);
-    error VerdictCount(uint256 verdicts, uint256 inputs);
+    error WrongRound(uint32 round, uint32 current);
+    error WrongTask(uint32 task, uint32 next);
+    error WrongTerms(bytes32 terms, bytes32 expected);
 
-    constructor(IKeyRegistry registry_) {
-        registry = registry_;
-        areaFusion = new AreaFusion(registry_);
+    /// @notice Opens a task, and freezes its terms.
+    /// @dev Requirements: by an issuer; the next task's number; a round or more; 1 to 256 areas, none empty;
+    /// parents that `ModelIndex` knows.
+    function open(Terms calldata terms, Signature calldata by) external {
+        bytes32 statement = registry.append(Kind.Open, abi.encode(terms), by);
+        registry.requireRole(by.author, ISSUER);
+        require(terms.task == taskCount() + 1, WrongTask(terms.task, taskCount() + 1));
+        require(terms.rounds >= 1 && terms.rounds < type(uint32).max - 1, Malformed());
+        areaFusion.openTask(terms, statement);
+        modelIndex.requireParents(terms.parents);
+        ++opened;
+        Task storage task = tasks[terms.task];
+        (task.phase, task.deadline) = (Phase.Joining, _after(terms.deadlines.join));
+        (task.issuer, task.rounds, task.clustering) = (by.author, terms.rounds, terms.clustering);
+        (task.hasTheta, task.theta, task.deadlines) = (terms.hasTheta, terms.theta, terms.deadlines);
+        (task.base, task.opening) = (terms.digest, statement);
+        (task.next.task, task.next.owner, task.next.parents) = (terms.task, by.author, terms.parents);
+        emit TaskOpened(terms.task, by.author, terms.digest, terms);
     }
 
-    /// @notice Details: the terms. Digest: the first model's.
-    function open(bytes calldata signed) external {
-        registry.append(signed, Kind.Open);
-        registry.requireRole(signed.author(), ISSUER);
-        uint32 id = ++taskCount;
-        require(signed.task() == id, WrongTask(signed.task(), id));
-        Task storage task = tasks[id];
-        task.terms.read(signed.details());
-        task.issuer = signed.author();
-        task.base = signed.digest();
-        task.termsHash = signed.hash();
-        _enter(task, Phase.Joining, Step.Join);
-        for (uint16 area = 0; area < task.terms.areaCount(); ++area) {
-            areaFusion.openArea(id, area, task.terms.starts[area + 1] - task.terms.starts[area]);
-        }
-    }
-
-    /// @notice Consent. Details: the author's position in the roster (4). Context: the terms' hash.
-    function join(bytes calldata signed) external {
-        registry.append(signed, Kind.Join);
-        Task storage task = _running(signed.task());
-        Terms storage terms = task.terms;
-        require(signed.context() == task.termsHash, WrongTerms(signed.context(), task.termsHash));
-        uint256 position = signed.details().uintAt(0, 4);
-        require(signed.details().length == 4 && position < terms.roster.length, Malformed());
-        _requireAuthor(signed, terms.roster[position]);
-        uint8 role = position == 0 ? GLOBAL_SERVER : position < terms.starts[0] ? AREA_SERVER : PARTICIPANT;
-        registry.requireRole(signed.author(), role);
-        require(!task.joined[position], AlreadyJoined(signed.author(), signed.task()));
-        task.joined[position] = true;
-        ++task.joinedCount;
-        _startIfReady(task);
-        if (role == PARTICIPANT) {
-            uint16 area = _area(task, signed);
-            require(terms.starts[area] <= position && position < terms.starts[area + 1], WrongArea(area));
-            areaFusion.seat(signed.task(), signed.author(), area);
-        }
-    }
-
-    /// @notice Details: size (8), purpose (4), public key (32). Context: the registry's epoch.
-    function openChannel(bytes calldata signed) external {
-        registry.append(signed, Kind.Channel);
-        Task storage task = _running(signed.task());
-        uint256 number = signed.details().uintAt(8, 4);
-        require(signed.hasContent() && signed.details().length == 44 && number < 4, Malformed());
-        Purpose purpose = Purpose(number);
-        uint256 epoch = registry.epoch();
-        require(uint256(signed.context()) == epoch, StaleKeys(uint256(signed.context()), epoch));
-        require(purpose == Purpose.Updates || signed.area() == 0, WrongArea(signed.area()));
-        if (purpose == Purpose.Updates) {
-            _requireServer(task, signed, 1 + uint256(_area(task, signed)));
-        } else if (purpose == Purpose.AreaModels) {
-            _requireServer(task, signed, 0);
-        } else if (purpose == Purpose.GlobalModels) {
-            _requireAuthor(signed, task.issuer);
-        } else {
+    /// @notice Puts a new key on the record, for a running task's content to be sealed to.
+    /// @dev Requirements: the current epoch; the count of earlier channels; by the channel's owner. That is the
+    /// area's server for updates, the global server for area models, and the issuer for global models. Any one
+    /// participant opens the rotation's, once, in the clustering round. Only updates have an area.
+    function openChannel(Channel calldata channel, Signature calldata by) external {
+        registry.append(Kind.Channel, abi.encode(channel), by);
+        Task storage task = _running(channel.task);
+        Checks.requireCid(channel.cid);
+        require(channel.purpose <= uint8(type(Purpose).max), Malformed());
+        registry.requireEpoch(channel.epoch);
+        Purpose purpose = Purpose(channel.purpose);
+        require(purpose == Purpose.Updates || channel.area == 0, WrongArea(channel.area));
+        if (purpose == Purpose.GlobalModels) {
+            Checks.requireAuthor(by.author, task.issuer);
+        } else if (purpose == Purpose.Rotation) {
             require(task.clusteringRound, WrongPhase());
-            require(areaFusion.isSeated(signed.task(), signed.author()), NotJoined(signed.author(), signed.task()));
-            epoch = 0; // All group means must be rotated by one secret.
+            areaFusion.requireJoined(channel.task, PARTICIPANT, 0, by.author);
+            require(channel.earlier == 0, AlreadySubmitted(by.author)); // One secret rotates all group means.
+        } else {
+            uint8 role = purpose == Purpose.Updates ? AREA_SERVER : GLOBAL_SERVER;
+            areaFusion.requireJoined(channel.task, role, channel.area, by.author);
         }
-        bytes32 slot = keccak256(abi.encode(purpose, signed.area(), epoch));
-        require(!task.channels[slot], AlreadySubmitted(signed.author()));
-        task.channels[slot] = true;
+        require(channel.earlier == task.channels[channel.purpose][channel.area]++, AlreadySubmitted(by.author));
+        emit ChannelOpened(channel.task, by.author, channel.purpose, channel.area, channel.cid);
     }
 
-    /// @notice Details: size (8), channel (4).
-    function submitFirstModel(bytes calldata signed) external {
-        Task storage task = _append(signed, Kind.FirstModel);
+    /// @notice Submits the first model. Round 1 opens once everyone has joined as well.
+    /// @dev Requirements: by the issuer, once, before the deadline for joining; the digest that the terms name.
+    function submitFirstModel(Input calldata model, Signature calldata by) external {
+        bytes32 statement = registry.append(Kind.FirstModel, Checks.packed(model), by);
+        Task storage task = _current(model.task, model.round, model.base);
         require(task.phase == Phase.Joining, WrongPhase());
-        _requireAuthor(signed, task.issuer);
-        require(!task.hasFirstModel, AlreadySubmitted(signed.author()));
-        require(signed.digest() == task.base, WrongModel(signed.digest(), task.base));
-        _requireBy(task.deadline);
-        require(signed.hasContent() && signed.details().length == CONTENT_BYTES, Malformed());
+        Checks.requireAuthor(by.author, task.issuer);
+        require(!task.hasFirstModel, AlreadySubmitted(by.author));
+        require(model.digest == task.base, WrongModel(model.digest, task.base));
+        Checks.requireBy(task.deadline);
         task.hasFirstModel = true;
-        _startIfReady(task);
+        _propose(task, statement, by.author, model.cid, model.digest);
+        _adopt(task);
+        emit FirstModelSubmitted(model.task, by.author, model.digest, model.cid);
+        if (task.everyoneJoined) _nextRound(model.task);
     }
 
-    /// @notice Details: size (8), channel (4), a verdict for each update. No CID: no quorum.
-    function submitAreaModel(bytes calldata signed) external {
-        Task storage task = _append(signed, Kind.AreaModel);
-        require(task.phase == Phase.Fusing && !task.clusteringRound, WrongPhase());
-        uint16 area = _area(task, signed);
-        _requireServer(task, signed, 1 + uint256(area));
-        require(task.areaModels[area].round != task.round, AlreadySubmitted(signed.author()));
-        (uint256 count, uint256 closesAt) = _closedList(task, signed.task(), area);
-        _requireBy(closesAt + task.terms.secondsFor(Step.AreaModel));
-        _requireVerdicts(signed, count);
-        task.areaModels[area] = Receipt(task.round, uint64(block.timestamp));
+    /// @notice Submits the global model, or with no CID says that the round is void.
+    /// @dev Requirements: the current round and base; by the global server; every area has its model in, or has
+    /// missed its deadline; in time; a verdict for each area model.
+    function submitGlobalModel(Fusion calldata fusion, Signature calldata by) external {
+        _submitResult(Kind.GlobalModel, fusion, by);
     }
 
-    /// @notice As an area model, with a verdict for each area model. No CID: the round is void.
-    function submitGlobalModel(bytes calldata signed) external {
-        _propose(signed, Kind.GlobalModel);
+    /// @notice As `submitGlobalModel`, with the medoids and a verdict for each participant's group means.
+    function submitClustering(Fusion calldata fusion, Signature calldata by) external {
+        _submitResult(Kind.Clustering, fusion, by);
     }
 
-    /// @notice The medoids, with a verdict for each participant's group means.
-    function submitClustering(bytes calldata signed) external {
-        _propose(signed, Kind.Clustering);
-    }
-
-    /// @notice Details: nothing, or the score in billionths (16). Digest: the result's.
-    function signOff(bytes calldata signed) external {
-        Task storage task = _review(signed, Kind.SignOff);
-        bytes calldata score = signed.details();
-        require(score.length == 0 || score.length == 16, Malformed());
+    /// @notice Makes the round's result the next base. A score of at least theta ends the training.
+    /// @dev Requirements: the current round and base; by the issuer, in time; the result's digest.
+    function signOff(Review calldata review, Signature calldata by) external {
+        Task storage task = _review(Kind.SignOff, review, by);
         if (!task.clusteringRound) {
-            task.base = task.proposed;
-            task.reached = task.terms.hasTheta && score.length == 16
-                && int128(uint128(score.uintAt(0, 16))) >= task.terms.theta;
+            task.base = review.digest;
+            task.reached = task.hasTheta && review.scored && review.score >= task.theta;
         }
         task.hasResult = true;
-        _nextRound(task);
+        _adopt(task);
+        emit SignedOff(review.task, review.round, review.digest, by.author, review.scored, review.score);
+        _nextRound(review.task);
     }
 
     /// @notice Voids the round. The audit says which side was wrong.
-    function dispute(bytes calldata signed) external {
-        _nextRound(_review(signed, Kind.Dispute));
+    /// @dev Requirements: those of `signOff`.
+    function dispute(Review calldata review, Signature calldata by) external {
+        _review(Kind.Dispute, review, by);
+        emit Disputed(review.task, review.round, review.digest, by.author);
+        _nextRound(review.task);
     }
 
-    /// @notice Any member may close a round whose last deadline has passed.
-    function timeOut(bytes calldata signed) external {
-        Task storage task = _append(signed, Kind.Timeout);
-        uint256 deadline = task.phase == Phase.Fusing ? _fusionDeadline(task, signed.task()) : task.deadline;
+    /// @notice Closes a round, or the joining, whose last deadline has passed. Any member may.
+    /// @dev Requirements: the current round and base.
+    function timeOut(Timeout calldata timeout, Signature calldata by) external {
+        registry.append(Kind.Timeout, abi.encode(timeout), by);
+        Task storage task = _current(timeout.task, timeout.round, timeout.base);
+        uint256 deadline = task.phase == Phase.Fusing ? _resultDeadline(timeout.task) : task.deadline;
         require(block.timestamp > deadline, TooEarly(block.timestamp, deadline));
-        if (task.hasFirstModel) _nextRound(task);
-        else task.phase = Phase.NoModel;
+        emit TimedOut(timeout.task, timeout.round, by.author);
+        if (task.hasFirstModel) _nextRound(timeout.task);
+        else _finish(timeout.task, Phase.NoModel);
     }
 
-    /// @notice By the issuer or the operator. Context: the terms' hash.
-    function cancel(bytes calldata signed) external {
-        registry.append(signed, Kind.Cancel);
-        Task storage task = _running(signed.task());
-        require(signed.context() == task.termsHash, WrongTerms(signed.context(), task.termsHash));
-        if (signed.author() != registry.operator()) _requireAuthor(signed, task.issuer);
-        task.phase = Phase.Cancelled;
+    /// @notice Ends a running task for good.
+    /// @dev Requirements: the hash of its opening; by its issuer, or as the operator.
+    function cancel(uint32 task, bytes32 terms, Signature calldata by) external {
+        bytes32 statement = registry.append(Kind.Cancel, abi.encode(task, terms), by);
+        Task storage cancelled = _running(task);
+        require(terms == cancelled.opening, WrongTerms(terms, cancelled.opening));
+        if (!registry.isAsOperator(statement, by.author)) Checks.requireAuthor(by.author, cancelled.issuer);
+        _finish(task, Phase.Cancelled);
     }
 
-    function openRound(uint32 id, uint32 round, bytes32 base) external view returns (uint256, bool) {
-        Task storage task = _current(id, round, base);
-        require(task.phase == Phase.Fusing, WrongPhase());
-        return (task.deadline, task.clusteringRound);
+    /// @inheritdoc ITasks
+    function everyoneJoined(uint32 task) external {
+        require(msg.sender == address(areaFusion), OnlyDeployment(msg.sender));
+        tasks[task].everyoneJoined = true;
+        if (tasks[task].phase == Phase.Joining && tasks[task].hasFirstModel) _nextRound(task);
     }
 
-    function status(uint32 id) external view returns (Phase phase, uint32 round, bytes32 base) {
-        return (tasks[id].phase, tasks[id].round, tasks[id].base);
+    /// @inheritdoc ITasks
+    function running(uint32 task) external view returns (uint32 issuer, uint32 round) {
+        return (_running(task).issuer, tasks[task].round);
     }
 
-    function _propose(bytes calldata signed, Kind kind) private {
-        Task storage task = _append(signed, kind);
+    /// @inheritdoc ITasks
+    function requireRound(uint32 task, uint32 round, bytes32 base) external view returns (bool isFusing) {
+        return _current(task, round, base).phase == Phase.Fusing;
+    }
+
+    /// @notice Where a task stands. `base` is the digest of its last model that was signed off, or its first.
+    function status(uint32 task) external view returns (Phase phase, uint32 round, bytes32 base, uint32 issuer) {
+        return (tasks[task].phase, tasks[task].round, tasks[task].base, tasks[task].issuer);
+    }
+
+    /// @notice The number of the last task, counting the predecessor's.
+    function taskCount() public view returns (uint32) {
+        return registry.earlierTasks() + opened;
+    }
+
+    function _submitResult(Kind kind, Fusion calldata fusion, Signature calldata by) private {
+        bytes32 statement = registry.append(kind, abi.encode(fusion), by);
+        Task storage task = _current(fusion.task, fusion.round, fusion.base);
         require(task.phase == Phase.Fusing && task.clusteringRound == (kind == Kind.Clustering), WrongPhase());
-        _requireServer(task, signed, 0);
-        uint256 inputs = 0;
-        for (uint16 area = 0; area < task.terms.areaCount(); ++area) {
-            if (task.clusteringRound) {
-                (uint256 count,) = _closedList(task, signed.task(), area);
-                inputs += count;
-            } else if (task.areaModels[area].round == task.round) {
-                ++inputs;
-            } else {
-                uint256 due = _settlesAt(task, signed.task(), area);
-                require(block.timestamp > due, TooEarly(block.timestamp, due));
-            }
-        }
-        _requireBy(_fusionDeadline(task, signed.task()));
-        _requireVerdicts(signed, inputs);
-        if (signed.hasContent()) {
-            task.proposed = signed.digest();
-            _enter(task, Phase.SigningOff, Step.SignOff);
-        } else {
-            _nextRound(task);
-        }
+        areaFusion.requireJoined(fusion.task, GLOBAL_SERVER, 0, by.author);
+        uint256 inputs = areaFusion.settledInputs(fusion.task);
+        Checks.requireBy(_resultDeadline(fusion.task));
+        Verdict[] memory verdicts = Checks.checkedVerdicts(fusion, inputs);
+        emit ResultSubmitted(fusion.task, fusion.round, fusion.digest, by.author, fusion.cid, verdicts);
+        if (!Checks.hasContent(fusion)) return _nextRound(fusion.task);
+        _propose(task, statement, by.author, fusion.cid, fusion.digest);
+        (task.phase, task.deadline) = (Phase.SigningOff, _after(task.deadlines.signOff));
+        areaFusion.closeRound(fusion.task);
     }
 
-    function _review(bytes calldata signed, Kind kind) private returns (Task storage task) {
-        task = _append(signed, kind);
+    function _review(Kind kind, Review calldata review, Signature calldata by) private returns (Task storage task) {
+        registry.append(kind, abi.encode(review), by);
+        task = _current(review.task, review.round, review.base);
         require(task.phase == Phase.SigningOff, WrongPhase());
-        _requireAuthor(signed, task.issuer);
-        require(signed.digest() == task.proposed, WrongModel(signed.digest(), task.proposed));
-        _requireBy(task.deadline);
+        Checks.requireAuthor(by.author, task.issuer);
+        require(review.digest == task.next.digest, WrongModel(review.digest, task.next.digest));
+        Checks.requireBy(task.deadline);
     }
 
-    function _startIfReady(Task storage task) private {
-        if (task.phase == Phase.Joining && task.hasFirstModel && task.joinedCount == task.terms.roster.length) {
-            _nextRound(task);
-        }
+    function _propose(Task storage task, bytes32 statement, uint32 author, string calldata cid, bytes32 digest) private {
+        Model storage next = task.next;
+        (next.id, next.digest, next.cid) = (statement, digest, cid);
+        (next.round, next.author, next.signer) = (task.round, author, registry.signerOf(author));
     }
 
-    /// @dev The one place where a task goes on or stops.
-    function _nextRound(Task storage task) private {
-        if (task.reached || task.round >= task.terms.rounds) {
-            if (!task.hasResult || !task.terms.clustering || task.clusteringRound) {
-                task.phase = !task.hasResult ? Phase.NoModel : task.reached ? Phase.Reached : Phase.Exhausted;
-                return;
+    /// @dev Only now can others find it, or name it as a parent. It is the parent of the task's next model.
+    function _adopt(Task storage task) private {
+        modelIndex.add(task.next);
+        task.next.parents = [task.next.id];
+    }
+
+    /// @dev The one place where a task goes on, or stops by itself.
+    function _nextRound(uint32 id) private {
+        Task storage task = tasks[id];
+        if (task.reached || task.round >= task.rounds) {
+            if (!task.hasResult) return _finish(id, Phase.NoModel);
+            if (!task.clustering || task.clusteringRound) {
+                return _finish(id, task.reached ? Phase.Reached : Phase.Exhausted);
             }
-            task.clusteringRound = true;
-            task.hasResult = false; // A clustering task's result is its medoids.
+            (task.clusteringRound, task.hasResult) = (true, false); // Its result is now the medoids.
         }
-        ++task.round;
-        _enter(task, Phase.Fusing, Step.Update);
+        task.phase = Phase.Fusing;
+        areaFusion.openRound(id, ++task.round, task.base, _after(task.deadlines.update), task.clusteringRound);
     }
 
-    function _enter(Task storage task, Phase phase, Step step) private {
-        task.phase = phase;
-        task.deadline = uint64(block.timestamp) + task.terms.secondsFor(step);
+    function _finish(uint32 id, Phase phase) private {
+        tasks[id].phase = phase;
+        emit TaskFinished(id, phase);
+        areaFusion.closeRound(id);
     }
 
-    function _list(Task storage task, uint32 id, uint16 area)
-        private
-        view
-        returns (uint256 count, bool full, uint256 closesAt)
-    {
-        (count, closesAt) = areaFusion.list(id, area, task.round);
-        return closesAt > 0 ? (count, true, closesAt) : (count, false, task.deadline);
-    }
-
-    /// @dev Refuses while a participant could still submit. Nobody waits for a revoked one.
-    function _closedList(Task storage task, uint32 id, uint16 area) private view returns (uint256, uint256) {
-        (uint256 count, bool full, uint256 closesAt) = _list(task, id, area);
-        if (!full && block.timestamp <= closesAt) {
-            for (uint256 i = task.terms.starts[area]; i < task.terms.starts[area + 1]; ++i) {
-                uint32 member = task.terms.roster[i];
-                require(
-                    areaFusion.lastRound(id, member) == task.round || registry.isRevoked(member),
-                    TooEarly(block.timestamp, closesAt)
-                );
-            }
-        }
-        return (count, closesAt);
-    }
-
-    /// @dev When the global server has, or stops waiting for, what this area owes it.
-    function _settlesAt(Task storage task, uint32 id, uint16 area) private view returns (uint256) {
-        if (task.areaModels[area].round == task.round) return task.areaModels[area].time;
-        (,, uint256 closesAt) = _list(task, id, area);
-        return task.clusteringRound ? closesAt : closesAt + task.terms.secondsFor(Step.AreaModel);
-    }
-
-    function _fusionDeadline(Task storage task, uint32 id) private view returns (uint256) {
-        uint256 settled = 0;
-        for (uint16 area = 0; area < task.terms.areaCount(); ++area) {
-            settled = Math.max(settled, _settlesAt(task, id, area));
-        }
-        return settled + task.terms.secondsFor(Step.GlobalModel);
-    }
-
-    /// @dev Records a statement about the current round, whose context is the base's digest.
-    function _append(bytes calldata signed, Kind kind) private returns (Task storage) {
-        registry.append(signed, kind);
-        return _current(signed.task(), signed.round(), signed.context());
+    function _resultDeadline(uint32 id) private view returns (uint256) {
+        return areaFusion.settlesAt(id) + tasks[id].deadlines.globalModel;
     }
 
     function _current(uint32 id, uint32 round, bytes32 base) private view returns (Task storage task) {
@@ -340,33 +288,12 @@ contract GlobalFusion is IGlobalFusion {
 
     function _running(uint32 id) private view returns (Task storage task) {
         task = tasks[id];
-        if (task.phase == Phase.Unknown) revert WrongTask(id, taskCount + 1);
-        require(task.phase <= Phase.SigningOff, TaskEnded(id));
+        if (task.phase == Phase.Unknown && (id == 0 || id > taskCount())) revert WrongTask(id, taskCount() + 1);
+        require(task.phase != Phase.Unknown && task.phase <= Phase.SigningOff, TaskEnded(id));
     }
 
-    function _area(Task storage task, bytes calldata signed) private view returns (uint16 area) {
-        area = signed.area();
-        require(area < task.terms.areaCount(), WrongArea(area));
-    }
-
-    function _requireServer(Task storage task, bytes calldata signed, uint256 position) private view {
-        _requireAuthor(signed, task.terms.roster[position]);
-        require(task.joined[position], NotJoined(signed.author(), signed.task()));
-    }
-
-    function _requireAuthor(bytes calldata signed, uint32 expected) private pure {
-        require(signed.author() == expected, WrongAuthor(signed.author(), expected));
-    }
-
-    function _requireBy(uint256 deadline) private view {
-        require(block.timestamp <= deadline, Late(block.timestamp, deadline));
-    }
-
-    function _requireVerdicts(bytes calldata signed, uint256 inputs) private pure {
-        uint256 length = signed.details().length;
-        require(length >= CONTENT_BYTES && (length - CONTENT_BYTES) % VERDICT_BYTES == 0, Malformed());
-        uint256 verdicts = (length - CONTENT_BYTES) / VERDICT_BYTES;
-        require(verdicts == inputs, VerdictCount(verdicts, inputs));
+    function _after(uint32 wait) private view returns (uint40) {
+        return uint40(block.timestamp) + wait;
     }
 }
 // slither-disable-end reentrancy-no-eth

@@ -3,26 +3,41 @@ pragma solidity 0.8.39;
 
 import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
 import {MessageHashUtils} from "@openzeppelin/contracts/utils/cryptography/MessageHashUtils.sol";
-import {Kind, Statements} from "./Statements.sol";
+import {Malformed, OnlyDeployment} from "./Checks.sol";
+import {Kind, Signature} from "./Statements.sol";
 
-/// @title The running hash that every record of a deployment is folded into.
+/// @title A deployment's contracts, and the running hash that all its records are folded into.
 abstract contract Ledger {
-    using Statements for bytes;
+    uint256 private constant MAX_BODY_BYTES = 119_930; // Nodes relay transactions of up to 128 KiB.
+    uint256 private constant FIXED_BYTES = 78; // Of a record, before its body.
+    uint8 private constant CONTRACTS = 4;
+    bytes32 private constant STATEMENT_TYPE = keccak256("Statement(uint8 kind,uint32 author,bytes body)");
 
     /// @notice The EIP-712 domain separator, which names the deployment.
     bytes32 public immutable deployment;
-    bytes32 public head;
+    bytes32 public immutable salt;
+    /// @notice The block before which the deployment has no event.
+    uint256 public immutable deployedAt = block.number;
+    address public immutable modelIndex = _child(1);
+    address public immutable areaFusion = _child(2);
+    address public immutable globalFusion = _child(3);
+    address public immutable modelReleases = _child(4);
+    address internal immutable founder = msg.sender;
 
-    /// @param record The block time (8 bytes), then the signed statement.
+    bytes32 public head;
+    uint8 public installed;
+
+    /// @notice Every record, as the offline verifier reads it. The other events are for people.
+    /// @param record The block time (8 bytes), kind (1), author (4), r, s, v (1), and the body.
     event Recorded(bytes32 head, bytes record);
 
-    error WrongDeployment(bytes4 signedFor, bytes4 expected);
-    error WrongKind(uint8 kind, uint8 expected);
-    error HighS(bytes32 s);
     error BadSignature(address expected);
+    error HighS(bytes32 s);
+    error NotInstalled();
 
-    /// @param nonce Random, because development chains share chain ids and addresses.
-    constructor(bytes32 nonce) {
+    /// @param salt_ Random, because development chains share chain ids and addresses.
+    constructor(bytes32 salt_) {
+        salt = salt_;
         deployment = keccak256(
             abi.encode(
                 keccak256(
@@ -30,42 +45,64 @@ abstract contract Ledger {
                     "address verifyingContract,bytes32 salt)"
                 ),
                 keccak256("fedtrail"),
-                keccak256("1"),
+                keccak256("2"),
                 block.chainid,
                 address(this),
-                nonce
+                salt_
             )
         );
         head = deployment;
     }
 
-    function _requireForm(bytes calldata signed, Kind kind) internal view {
-        signed.requireWellFormed();
-        bytes4 tag = bytes4(signed.wordAt(0));
-        require(tag == bytes4(deployment), WrongDeployment(tag, bytes4(deployment)));
-        require(signed.kind() == uint8(kind), WrongKind(signed.kind(), uint8(kind)));
+    /// @notice Creates the next of the four other contracts, so that no transaction is large.
+    /// @dev Requirements: the deployer calls it, four times, before any record. Nothing can be replaced.
+    function install(bytes memory code) external {
+        require(msg.sender == founder && installed < CONTRACTS, OnlyDeployment(msg.sender));
+        address created;
+        assembly ("memory-safe") {
+            created := create(0, add(code, 32), mload(code))
+        }
+        require(created == _child(++installed), NotInstalled());
     }
 
-    /// @dev The signature is the 65 bytes of `data` from `offset`.
-    function _requireSignature(bytes32 structHash, bytes calldata data, uint256 offset, address signer)
+    function _requireInstalled() internal view {
+        require(installed == CONTRACTS, NotInstalled());
+    }
+
+    /// @dev The next head is the hash of the last one and the record's hash.
+    /// @return statement The statement's hash, by which later statements name it.
+    function _fold(Kind kind, bytes memory body, Signature calldata by, address signer)
         internal
-        view
+        returns (bytes32 statement)
     {
-        (address recovered, ECDSA.RecoverError fault, bytes32 s) = ECDSA.tryRecover(
-            MessageHashUtils.toTypedDataHash(deployment, structHash),
-            uint8(data.uintAt(offset + 64, 1)),
-            data.wordAt(offset),
-            data.wordAt(offset + 32)
+        require(body.length <= MAX_BODY_BYTES, Malformed());
+        (uint32 author, bytes32 r, bytes32 s, uint8 v) = (by.author, by.r, by.s, by.v);
+        statement = keccak256(abi.encode(STATEMENT_TYPE, kind, author, keccak256(body)));
+        _requireSignature(statement, v, r, s, signer);
+        // `emit` would copy the record again, so it is built behind room for the event's three words.
+        bytes memory data = abi.encodePacked(
+            head, uint256(0x40), FIXED_BYTES + body.length, uint64(block.timestamp), kind, author, r, s, v, body
         );
-        require(fault != ECDSA.RecoverError.InvalidSignatureS, HighS(s));
+        bytes32 topic = Recorded.selector;
+        assembly ("memory-safe") {
+            let start := add(data, 0x20)
+            mstore(0, mload(start))
+            mstore(0x20, keccak256(add(start, 0x60), sub(mload(data), 0x60)))
+            mstore(start, keccak256(0, 0x40))
+            sstore(head.slot, mload(start))
+            log1(start, and(add(mload(data), 0x1f), not(0x1f)), topic)
+        }
+    }
+
+    function _requireSignature(bytes32 structHash, uint8 v, bytes32 r, bytes32 s, address signer) internal view {
+        (address recovered, ECDSA.RecoverError fault, bytes32 highS) =
+            ECDSA.tryRecover(MessageHashUtils.toTypedDataHash(deployment, structHash), v, r, s);
+        require(fault != ECDSA.RecoverError.InvalidSignatureS, HighS(highS));
         require(fault == ECDSA.RecoverError.NoError && recovered == signer, BadSignature(signer));
     }
 
-    function _fold(bytes calldata signed, address signer) internal {
-        _requireSignature(signed.hash(), signed, 4, signer);
-        bytes memory record = abi.encodePacked(uint64(block.timestamp), signed);
-        bytes32 next = keccak256(abi.encode(head, keccak256(record)));
-        head = next;
-        emit Recorded(next, record);
+    /// @dev The address of the contract that this one creates with this nonce.
+    function _child(uint8 nonce) private view returns (address) {
+        return address(uint160(uint256(keccak256(abi.encodePacked(hex"d694", address(this), nonce)))));
     }
 }

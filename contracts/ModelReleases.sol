@@ -1,73 +1,193 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
-import {AlreadySubmitted, IKeyRegistry, StaleKeys, WrongAuthor} from "./Interfaces.sol";
-import {Kind, Malformed, Statements} from "./Statements.sol";
+import "./Checks.sol";
+import {KeyRegistry} from "./KeyRegistry.sol";
+import {ModelIndex} from "./ModelIndex.sol";
+import "./Statements.sol";
 
-/// @title Named, versioned model files. A name stays with its first publisher.
-/// @notice A version is never overwritten; its publisher or the operator can recall it.
+// State is written after calls to the deployment's own contracts, which call no other.
+// slither-disable-start reentrancy-no-eth
+
+/// @title Named, versioned model files, and the stages that approvers move them to.
+/// @notice A name stays with its first publisher, who owns it. A version is never overwritten.
+/// @dev Every call also requires a valid signature by an author that is a member and not revoked.
 contract ModelReleases {
-    using Statements for bytes;
-
-    struct Release {
-        uint32 publisher;
-        bool recalled;
+    struct Gate {
+        uint8 quorum;
+        uint32[] approvers;
+        mapping(bytes32 model => mapping(uint32 approver => bool)) approvals;
+        mapping(bytes32 model => bool) passed;
     }
 
-    IKeyRegistry private immutable registry;
-    mapping(bytes32 nameHash => uint32) private owners;
-    mapping(bytes32 nameAndVersion => bool) private versions;
-    mapping(bytes32 statementHash => Release) private releases;
-    mapping(bytes32 statementHash => bool) private shares;
+    struct Name {
+        uint32 owner;
+        uint32 revision;
+        uint8 stageCount;
+        mapping(uint32 member => bool) publishers;
+        mapping(string version => bytes32 id) versions;
+        mapping(string stage => Gate) stages;
+    }
 
+    uint256 private constant MAX_TEXT = 255;
+    uint256 private constant MAX_STAGE_TEXT = 31;
+    uint8 private constant MAX_STAGES = 16;
+
+    KeyRegistry private immutable registry = KeyRegistry(msg.sender);
+    ModelIndex private immutable modelIndex = ModelIndex(KeyRegistry(msg.sender).modelIndex());
+    mapping(string name => Name) private names;
+    mapping(bytes32 statement => bool) private shared;
+
+    event Shared(uint32 indexed author, bytes32 indexed publicKey, string cid, uint32[] readers);
+    /// @param digest The SHA-256 of the published file.
+    event Published(
+        bytes32 indexed id,
+        bytes32 indexed digest,
+        uint32 indexed author,
+        string name,
+        string version,
+        string cid,
+        bytes32[] parents
+    );
+    event PublisherSet(uint32 indexed member, string name, bool allowed);
+    event StageSet(uint32 indexed author, string name, string stage, uint8 quorum, uint32[] approvers);
+    event Approved(bytes32 indexed model, uint32 indexed author, string stage, bool passed);
+
+    error NotApprover(uint32 author);
     error VersionTaken();
-    error UnknownRelease(bytes32 release);
-    error AlreadyRecalled(bytes32 release);
 
-    constructor(IKeyRegistry registry_) {
-        registry = registry_;
+    /// @notice Wraps a release's key to readers.
+    /// @dev Requirements: the current epoch; each statement once.
+    function share(Share calldata wraps, Signature calldata by) external {
+        bytes32 statement = registry.append(Kind.Share, abi.encode(wraps), by);
+        Checks.requireCid(wraps.cid);
+        registry.requireEpoch(wraps.epoch);
+        require(!shared[statement], AlreadySubmitted(by.author));
+        shared[statement] = true;
+        emit Shared(by.author, wraps.publicKey, wraps.cid, wraps.readers);
     }
 
-    /// @notice Wraps a release's key to readers. Details: size (8), zero (4), public key (32),
-    /// readers (4 each). Context: the registry's epoch.
-    function share(bytes calldata signed) external {
-        registry.append(signed, Kind.Share);
-        uint256 length = signed.details().length;
-        require(signed.hasContent() && length >= 44 && length % 4 == 0, Malformed());
-        uint256 epoch = registry.epoch();
-        require(uint256(signed.context()) == epoch, StaleKeys(uint256(signed.context()), epoch));
-        bytes32 statement = signed.hash();
-        require(!shares[statement], AlreadySubmitted(signed.author()));
-        shares[statement] = true;
-    }
-
-    /// @notice Details: size (8), channel (4), the lengths of the name (1) and version (1), both, JSON.
-    function publish(bytes calldata signed) external {
-        registry.append(signed, Kind.Publish);
-        bytes calldata details = signed.details();
-        require(signed.hasContent() && details.length >= 14, Malformed());
-        uint256 nameEnd = 14 + details.uintAt(12, 1);
-        uint256 versionEnd = nameEnd + details.uintAt(13, 1);
-        require(nameEnd > 14 && versionEnd > nameEnd && details.length >= versionEnd, Malformed());
-        bytes32 name = keccak256(details[14:nameEnd]);
-        require(owners[name] == 0 || owners[name] == signed.author(), WrongAuthor(signed.author(), owners[name]));
-        bytes32 version = keccak256(details[12:versionEnd]);
-        require(!versions[version], VersionTaken());
-        owners[name] = signed.author();
-        versions[version] = true;
-        releases[signed.hash()].publisher = signed.author();
-    }
-
-    /// @notice Details: JSON with the reason. Context: the hash of the statement that published it.
-    function recall(bytes calldata signed) external {
-        registry.append(signed, Kind.Recall);
-        Release storage release = releases[signed.context()];
-        require(release.publisher != 0, UnknownRelease(signed.context()));
-        require(
-            signed.author() == release.publisher || signed.author() == registry.operator(),
-            WrongAuthor(signed.author(), release.publisher)
+    /// @notice Publishes a version of a name. The author becomes the owner of a new name.
+    /// @dev Requirements: a name and a version of 1 to 255 ASCII characters; by the name's owner or one of its
+    /// publishers; a new version; parents that `ModelIndex` knows.
+    function publish(Release calldata release, Signature calldata by) external {
+        bytes32 id = registry.append(Kind.Publish, abi.encode(release), by);
+        Checks.requireCid(release.cid);
+        Checks.requireAscii(release.version, 1, MAX_TEXT);
+        Name storage name = _claim(release.name, by.author);
+        if (!name.publishers[by.author]) Checks.requireAuthor(by.author, name.owner);
+        require(name.versions[release.version] == 0, VersionTaken());
+        name.versions[release.version] = id;
+        modelIndex.requireParents(release.parents);
+        emit Published(id, release.digest, by.author, release.name, release.version, release.cid, release.parents);
+        modelIndex.add(
+            Model({
+                id: id,
+                digest: release.digest,
+                task: 0,
+                round: 0,
+                author: by.author,
+                owner: name.owner,
+                signer: registry.signerOf(by.author),
+                cid: release.cid,
+                name: release.name,
+                version: release.version,
+                parents: release.parents
+            })
         );
-        require(!release.recalled, AlreadyRecalled(signed.context()));
-        release.recalled = true;
+    }
+
+    /// @notice Lets another member publish under a name, or stops that.
+    /// @dev Requirements: by the name's owner, or of a new name; the name's revision.
+    function setPublisher(Publisher calldata publisher, Signature calldata by) external {
+        registry.append(Kind.Publisher, abi.encode(publisher), by);
+        Name storage name = _claim(publisher.name, by.author);
+        Checks.requireAuthor(by.author, name.owner);
+        _revise(name, publisher.revision);
+        name.publishers[publisher.member] = publisher.allowed;
+        emit PublisherSet(publisher.member, publisher.name, publisher.allowed);
+    }
+
+    /// @notice Gives a name a stage, or changes the stage's approvers and quorum.
+    /// @dev Requirements: a stage of 1 to 31 ASCII characters; 1 to 32 approvers, by rising id; the name's
+    /// revision. The owner makes a new stage, up to 16. A change needs the endorsement of the present quorum.
+    function setStage(Stage calldata stage, Signature calldata by) external {
+        bytes32 statement = registry.append(Kind.Stage, abi.encode(stage), by);
+        Checks.requireAscii(stage.stage, 1, MAX_STAGE_TEXT);
+        Checks.requireVoters(stage.approvers, stage.quorum);
+        require(stage.quorum > 0, Malformed());
+        Name storage name = _claim(stage.name, by.author);
+        Gate storage gate = name.stages[stage.stage];
+        if (gate.quorum == 0) {
+            Checks.requireAuthor(by.author, name.owner);
+            require(++name.stageCount <= MAX_STAGES, Malformed());
+        }
+        registry.requireQuorum(statement, by.author, gate.approvers, gate.quorum);
+        _revise(name, stage.revision);
+        (gate.quorum, gate.approvers) = (stage.quorum, stage.approvers);
+        emit StageSet(by.author, stage.name, stage.stage, stage.quorum, stage.approvers);
+    }
+
+    /// @notice Approves a release for a stage of its own name. It reaches the stage with the quorum's last vote.
+    /// @dev Requirements: a known release; by one of the stage's approvers, once. The revoked do not count.
+    function approve(Approval calldata approval, Signature calldata by) external {
+        registry.append(Kind.Approve, abi.encode(approval), by);
+        Gate storage gate = names[modelIndex.nameOf(approval.model)].stages[approval.stage];
+        mapping(uint32 => bool) storage approvals = gate.approvals[approval.model];
+        (bool isApprover, uint256 votes) = (false, 1);
+        for (uint256 i = 0; i < gate.approvers.length; ++i) {
+            uint32 approver = gate.approvers[i];
+            if (approver == by.author) isApprover = true;
+            else if (approvals[approver] && !registry.isRevoked(approver)) ++votes;
+        }
+        require(isApprover, NotApprover(by.author));
+        require(!approvals[by.author], AlreadySubmitted(by.author));
+        approvals[by.author] = true;
+        emit Approved(approval.model, by.author, approval.stage, votes >= gate.quorum);
+        if (votes >= gate.quorum && !gate.passed[approval.model]) {
+            gate.passed[approval.model] = true;
+            modelIndex.addStage(approval.model, approval.stage);
+        }
+    }
+
+    /// @notice Enters the predecessor's next models, with the owners of their names.
+    /// @dev Requirements: those of the registry's `appendCarry`.
+    function carryModels(CarriedModels calldata carried, Signature calldata by) external {
+        registry.appendCarry(Kind.CarryModels, abi.encode(carried), by, carried.remaining);
+        for (uint256 i = 0; i < carried.models.length; ++i) {
+            Model calldata model = carried.models[i].model;
+            if (bytes(model.name).length != 0) {
+                names[model.name].owner = model.owner;
+                names[model.name].versions[model.version] = model.id;
+            }
+            modelIndex.carry(carried.models[i]);
+        }
+    }
+
+    /// @notice A name's owner, and a release's id for `ModelIndex.facts`. Each is 0 if there is none.
+    function releaseOf(string calldata name, string calldata version) external view returns (uint32 owner, bytes32 id) {
+        return (names[name].owner, names[name].versions[version]);
+    }
+
+    function stageOf(string calldata name, string calldata stage)
+        external
+        view
+        returns (uint8 quorum, uint32[] memory approvers)
+    {
+        Gate storage gate = names[name].stages[stage];
+        return (gate.quorum, gate.approvers);
+    }
+
+    function _claim(string calldata text, uint32 author) private returns (Name storage name) {
+        Checks.requireAscii(text, 1, MAX_TEXT);
+        name = names[text];
+        if (name.owner == 0) name.owner = author;
+    }
+
+    /// @dev So that nobody can replay an old change.
+    function _revise(Name storage name, uint32 revision) private {
+        require(revision == name.revision, StaleRevision(revision, name.revision));
+        ++name.revision;
     }
 }
+// slither-disable-end reentrancy-no-eth

@@ -23,11 +23,11 @@ with atheris.instrument_imports(include=["fedtrail"]):
     from fedtrail.errors import FedtrailError
     from fedtrail.exchange import archives
     from fedtrail.ipfs import car
-    from fedtrail.ipfs.cids import cid_text, parse_cid
     from fedtrail.member.keystore import load_key
     from fedtrail.member.terms_file import read_terms
     from fedtrail.protocol import envelopes, tensors
     from fedtrail.protocol.checkpoints import Checkpoint
+    from fedtrail.protocol.cids import cid_text, parse_cid
     from fedtrail.protocol.eip712 import Domain
     from fedtrail.protocol.kinds import Kind
     from fedtrail.protocol.records import RawRecord

@@ -9,9 +9,9 @@ import msgspec
 from fedtrail.audit.bundle import write_car
 from fedtrail.audit.evidence import Evidence
 from fedtrail.errors import Unavailable
-from fedtrail.ipfs.cids import RAW, cid_of
 from fedtrail.lineage.ancestors import lineage_of
 from fedtrail.protocol.bodies import Notice, ReleaseLabel
+from fedtrail.protocol.cids import RAW, cid_of
 from fedtrail.protocol.eip712 import Domain, word
 from fedtrail.protocol.envelopes import keyring_size
 from fedtrail.protocol.keys import Key

@@ -11,11 +11,11 @@ from fedtrail.audit.bundle import write_car
 from fedtrail.audit.checkpoints import compare
 from fedtrail.errors import InputError
 from fedtrail.ipfs import car
-from fedtrail.ipfs.cids import DAG_CBOR, RAW, cid_of, varint
 from fedtrail.ipfs.unixfs import Block, _node, blocks_of
 from fedtrail.member.home import Home
 from fedtrail.protocol.bodies import ReleaseLabel
 from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.cids import DAG_CBOR, RAW, cid_of, varint
 from fedtrail.protocol.eip712 import keccak, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind

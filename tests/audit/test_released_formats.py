@@ -10,9 +10,9 @@ import numpy as np
 from fedtrail.audit import audit
 from fedtrail.audit.evidence import bundle_evidence
 from fedtrail.exchange.pulling import pull
-from fedtrail.ipfs.cids import RAW, cid_of, cid_text
 from fedtrail.ipfs.unixfs import blocks_of
 from fedtrail.protocol import envelopes, tensors
+from fedtrail.protocol.cids import RAW, cid_of, cid_text
 from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.reader import Reader

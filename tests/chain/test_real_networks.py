@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from fedtrail.chain.v1.gas import DEPLOYMENT_GAS
 from msgspec import structs
 
 from fedtrail import connect
@@ -14,7 +15,6 @@ from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.gas import MAX_GAS, Fees
 from fedtrail.chain.rpc import ChainRpc
-from fedtrail.chain.v1.gas import DEPLOYMENT_GAS
 from fedtrail.devnet import chain as chain_service
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.member.doctor import examine

@@ -4,6 +4,8 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from fedtrail.chain.v1 import contracts
+from fedtrail.chain.versions import CONTRACTS
 from web3 import Web3
 
 from fedtrail.chain import deploy, transactions
@@ -11,8 +13,6 @@ from fedtrail.chain.client import Chain
 from fedtrail.chain.gas import Fees
 from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.chain.sender import Sender
-from fedtrail.chain.v1 import contracts
-from fedtrail.chain.versions import CONTRACTS
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.eip712 import address_text, keccak, word
 from fedtrail.protocol.keys import Key

@@ -10,8 +10,8 @@ from playwright.sync_api import sync_playwright
 
 from fedtrail.audit import audit
 from fedtrail.console.explorer import write_explorer
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.lineage.impact import impact_of
+from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.verdicts import Reason
 from tests.audit.scribe import HOSTILE, Scribe, worked_case

@@ -2,8 +2,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-
 from fedtrail.chain.v1 import contracts
+
 from fedtrail.devnet.compiler import compile_contracts
 from fedtrail.errors import InputError
 from fedtrail.protocol.kinds import Kind

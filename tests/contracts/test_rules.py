@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from eth_account import Account
 from eth_account.messages import encode_typed_data
+from fedtrail.chain.v1 import contracts
 from web3 import Web3
 
 from fedtrail.chain.rpc import RpcError
-from fedtrail.chain.v1 import contracts
 from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.protocol.eip712 import address_text, keccak
 from fedtrail.protocol.keys import Key

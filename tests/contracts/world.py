@@ -8,8 +8,8 @@ import msgspec
 
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deploy import deploy_contracts
-from fedtrail.ipfs.cids import RAW, cid_of
 from fedtrail.protocol.bodies import Notice, ReleaseLabel
+from fedtrail.protocol.cids import RAW, cid_of
 from fedtrail.protocol.eip712 import keccak, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind

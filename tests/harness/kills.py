@@ -12,9 +12,9 @@ from itertools import cycle, islice
 from fedtrail.chain.client import Chain
 from fedtrail.devnet import persistent
 from fedtrail.errors import TransientError
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.cids import cid_text
 from tests.harness.homes import homes_in, until
 from tests.harness.organisations import HOSTS, organise
 

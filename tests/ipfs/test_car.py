@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fedtrail.errors import InputError, Unavailable
 from fedtrail.ipfs import unixfs
 from fedtrail.ipfs.car import CarReader, CarWriter, DamagedCar
-from fedtrail.ipfs.cids import DAG_CBOR, RAW, cid_of, read_varint, varint
+from fedtrail.protocol.cids import DAG_CBOR, RAW, cid_of, read_varint, varint
 
 MIB = 1 << 20
 

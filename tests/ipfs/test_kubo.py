@@ -14,9 +14,9 @@ import pytest
 from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.errors import FedtrailError, InputError, TransientError, Unavailable
 from fedtrail.ipfs import unixfs
-from fedtrail.ipfs.cids import RAW, cid_of, cid_text, parse_cid
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.ipfs.swarm import connect_peers, new_swarm_key, swarm_addresses
+from fedtrail.protocol.cids import RAW, cid_of, cid_text, parse_cid
 from tests.devnet.calls import eventually
 
 MIB = 1 << 20

@@ -12,11 +12,11 @@ from msgspec import structs
 
 from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.errors import Unavailable
-from fedtrail.ipfs.cids import RAW, cid_of
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.ipfs.swarm import connect_peers, new_swarm_key, swarm_addresses
 from fedtrail.member import live, peers
 from fedtrail.protocol.bodies import ReleaseLabel
+from fedtrail.protocol.cids import RAW, cid_of
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.terms import Deadlines

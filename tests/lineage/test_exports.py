@@ -24,12 +24,12 @@ from fedtrail.audit import audit
 from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.ipfs.car import CarReader
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.lineage.ancestors import lineage_of
 from fedtrail.lineage.exports.bom import bill_of_materials
 from fedtrail.lineage.exports.materials import materials_of
 from fedtrail.lineage.exports.provenance import statement
 from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.keys import Key
 from tests.audit.scribe import HOSTILE, Scribe, worked_case
 from tests.audit.story import told

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedtrail.errors import InputError
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.lineage.impact import impact_of
 from fedtrail.lineage.text import impact_lines
+from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.v1.details import CONTENT
 from fedtrail.protocol.verdicts import Reason

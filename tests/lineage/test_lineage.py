@@ -17,12 +17,12 @@ from fedtrail import connect
 from fedtrail.audit.bundle import write_bundle
 from fedtrail.audit.references import find_parent
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.lineage.ancestors import lineage_of
 from fedtrail.lineage.mermaid import flowchart
 from fedtrail.lineage.text import lineage_tree
 from fedtrail.protocol import tensors
 from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.records import RawRecord

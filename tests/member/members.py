@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedtrail.ipfs.cids import RAW, cid_of
 from fedtrail.member.keystore import save_key
 from fedtrail.protocol import tensors
 from fedtrail.protocol.bodies import ReleaseLabel
+from fedtrail.protocol.cids import RAW, cid_of
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role

@@ -3,8 +3,8 @@
 from contextlib import closing
 
 from fedtrail.devnet.kubo import throwaway_kubo
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.kubo import Kubo
+from fedtrail.protocol.cids import cid_text
 from tests.member.calls import CODE, ledger_of, open_pair, pair_terms, start_pair
 
 

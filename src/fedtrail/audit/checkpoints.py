@@ -22,6 +22,9 @@ class Relation:
     exit_status: int
 
 
+_UNRELATED = Relation("unrelated", "They are of different deployments.", 1)
+
+
 def read_checkpoint(given: Trust) -> Checkpoint:
     """The checkpoint that a file holds or a string spells."""
     if isinstance(given, Checkpoint):
@@ -40,14 +43,19 @@ def compare(first: Checkpoint, second: Checkpoint, records: Callable[[], Ledger]
     short, long = sorted((first, second), key=lambda checkpoint: checkpoint.count)
     if short == long:
         return Relation("same", "They are the same checkpoint.", 0)
-    if short.deployment != long.deployment:
-        return Relation("unrelated", "They are of different deployments.", 1)
+    is_upgrade = short.version < long.version and short.count < long.count
+    if short.deployment != long.deployment and not is_upgrade:
+        return _UNRELATED
     forked = Relation(
         "forked", f"History forked: they differ in the first {short.count} records.", 1
     )
     if short.count == long.count:
         return forked
     ledger = records()
+    if ledger.domain.id == long.deployment and short.deployment not in {
+        d.id for d in ledger.domains
+    }:
+        return _UNRELATED
     if ledger.extends(long):
         message = f"The one of {long.count} records extends the one of {short.count}."
         return Relation("extends", message, 0) if ledger.extends(short) else forked

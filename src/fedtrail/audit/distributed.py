@@ -15,6 +15,7 @@ from fedtrail.audit.verifier.scope import round_content
 from fedtrail.audit.verifier.tasks import CheckRounds
 from fedtrail.errors import FedtrailError
 from fedtrail.protocol.eip712 import Domain
+from fedtrail.protocol.ledger import Ledger, Predecessor
 from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.records import RawRecord, Record
 from fedtrail.protocol.tasks import Round
@@ -29,6 +30,7 @@ class _Part:
     """Rounds, with their content and channel keys. The auditor's own key never travels."""
 
     domain: Domain
+    predecessor: Predecessor | None
     entries: list[RawRecord]
     task: int
     rounds: list[int]
@@ -76,15 +78,22 @@ def _pack(reader: Reader, rounds: list[Round]) -> _Part | None:
     channels = {channel for record in records if (channel := task.channel_of(record))}
     with suppress(FedtrailError):
         keys = {c.index: reader.channel_key(c).private_bytes_raw() for c in channels}
-        content = {(r.cid, r.size): b"".join(reader.fetch(r)) for r in records}
+        records += (source for round_ in rounds for source in reader.sources(round_.base))
+        content = {(r.cid, r.size): b"".join(reader.fetch(r)) for r in set(records)}
         return _Part(
-            ledger.domain, ledger.entries, task.id, [r.number for r in rounds], content, keys
+            ledger.domain,
+            ledger.predecessor,
+            ledger.entries,
+            task.id,
+            [r.number for r in rounds],
+            content,
+            keys,
         )
     return None
 
 
 def _check(part: _Part) -> list[Tally]:
-    ledger, _ = replay(part.domain, part.entries)
+    ledger, _ = replay(Ledger(part.domain, part.predecessor), part.entries)
     keys = {index: X25519PrivateKey.from_private_bytes(k) for index, k in part.channel_keys.items()}
     reader = Reader(ledger, [], lambda record: [part.content[record.cid, record.size]], keys)
     return [check_round(reader, ledger.tasks[part.task].rounds[n - 1]) for n in part.rounds]

@@ -23,6 +23,7 @@ from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import Fetch
 from fedtrail.protocol.records import Record
+from fedtrail.protocol.versions import NEWEST
 from fedtrail.support.streams import Chunk
 
 
@@ -62,9 +63,11 @@ def bundle_evidence(path: Path) -> Iterator[Evidence]:
     with path.open("rb") as file:
         try:
             bundle = Bundle(file, str(path))
-            ledger, broken = replay(bundle.domain, bundle.entries())
+            ledger, broken = replay(bundle.new_ledger(), bundle.entries())
         except DamagedCar as error:
-            yield Evidence(Ledger(Domain(0, bytes(20), bytes(32))), unread, [], [_damage(error)])
+            yield Evidence(
+                Ledger(Domain(0, bytes(20), bytes(32), NEWEST)), unread, [], [_damage(error)]
+            )
             return
         found = (ledger.records.get(index) for index in bundle.subjects)
         subjects = [r for r in found if r and r.kind in (Kind.OPEN, Kind.PUBLISH)]

@@ -12,9 +12,9 @@ from pathlib import Path
 from fedtrail.audit.claims import content_holds, holder
 from fedtrail.audit.verifier.scope import result_of
 from fedtrail.errors import InputError
-from fedtrail.exchange.digests import release_digest, tensor_digest
-from fedtrail.ipfs.cids import parse_cid
-from fedtrail.protocol.ancestry import MODELS
+from fedtrail.exchange.digests import release_digest, tensor_digests
+from fedtrail.protocol.ancestry import MODELS, is_adopted
+from fedtrail.protocol.cids import parse_cid
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Member, parse_address
@@ -127,6 +127,8 @@ def find_parent(reader: Reader, reference: str | os.PathLike[str]) -> Record:
         record = ledger.tasks[record.task].model or model_record(ledger, record)
     if record.kind not in MODELS:
         raise InputError(f"{reference} is an {record.kind.label}. Give a release or task:N.")
+    if not is_adopted(ledger, record):
+        raise InputError(f"{reference} was never signed off, so nothing can descend from it.")
     return record
 
 
@@ -136,11 +138,11 @@ def _claims_to_path(ledger: Ledger, path: Path) -> list[Record]:
     # Only a run's folder stands for its model. In any other, the rest could have been altered.
     if (path / BUNDLE_FILE).is_file() or (path.is_dir() and len(list(path.iterdir())) == 1):
         model = path / MODEL_FILE
-    of_bytes, of_tensors = release_digest(path), tensor_digest(model)
+    of_bytes, of_tensors = {release_digest(path)}, tensor_digests(model, ledger)
     return [
         record
         for record in ledger.records.values()
-        if record.digest == (of_bytes if record.kind is Kind.PUBLISH else of_tensors)
+        if record.digest in (of_bytes if record.kind is Kind.PUBLISH else of_tensors)
     ]
 
 

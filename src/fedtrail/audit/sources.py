@@ -12,7 +12,7 @@ from fedtrail.audit.evidence import Evidence
 from fedtrail.audit.references import BUNDLE_FILE, MODEL_FILE, find_claims, is_path
 from fedtrail.audit.verifier.findings import Finding
 from fedtrail.errors import InputError
-from fedtrail.exchange.digests import tensor_digest
+from fedtrail.exchange.digests import tensor_digests
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import Reader
@@ -112,6 +112,8 @@ def is_bundle(path: Path) -> bool:
 def _check_model_file(file: Path, evidence: Evidence) -> list[Finding]:
     """A verdict on a run folder is taken for one on its model, so that must be the bundle's."""
     tasks = [evidence.ledger.tasks[r.task] for r in evidence.subjects if r.kind is Kind.OPEN]
-    if tasks and tensor_digest(file) not in {task.base_digest for task in tasks}:
+    if tasks and tensor_digests(file, evidence.ledger).isdisjoint(
+        task.base_digest for task in tasks
+    ):
         return [Finding("other_model", f"{file.name} is not the model that the bundle is about")]
     return []

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from fedtrail.chain.blocks import BlockIntervals, confirmed_number
 from fedtrail.chain.deployment import Deployment
+from fedtrail.chain.gas import gas_limit
 from fedtrail.chain.health import FaultLog, HealthMonitor
 from fedtrail.chain.reader import ChainReader
-from fedtrail.chain.versions import CONTRACTS
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.records import MAX_STATEMENT_BYTES, Record, Statement
@@ -32,7 +32,6 @@ class Chain(ChainReader):
         self, deployment: Deployment, head_file: Path | None = None, websocket: str | None = None
     ) -> None:
         super().__init__(deployment, head_file, websocket)
-        self.contracts = CONTRACTS[deployment.domain.version]
         self.monitor = HealthMonitor(self)
         self.fault_log = FaultLog(self.monitor)
         self._held: list[tuple[Key, Statement]] | None = None
@@ -42,7 +41,7 @@ class Chain(ChainReader):
         from fedtrail.chain.sender import Sender
 
         lock = self._head_file.with_suffix(".lock") if self._head_file else None
-        return Sender(self.rpc, self.contracts, lock)
+        return Sender(self.rpc, lock)
 
     def send(self, key: Key, statement: Statement) -> Record:
         """Sign a statement, and return its record once the ledger holds it."""
@@ -53,7 +52,7 @@ class Chain(ChainReader):
                 f"{len(signed):,}. Shorten its text or settings."
             )
         try:
-            gas = self.contracts.gas_limit(self.ledger, statement)
+            gas = gas_limit(self.ledger, statement)
             receipt = self.sender.submit(self.deployment.registry, key, statement.kind, signed, gas)
         except FedtrailError:
             # Its receipt may have been lost, or another process of this member sent the same.

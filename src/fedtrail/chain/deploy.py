@@ -4,18 +4,19 @@ import logging
 import secrets
 from contextlib import closing
 
+from fedtrail.chain import contracts
 from fedtrail.chain.blocks import BlockHeader, BlockIntervals, finalized_number, read_block
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
+from fedtrail.chain.gas import DEPLOYMENT_GAS
 from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.chain.sender import Sender
-from fedtrail.chain.versions import CONTRACTS, NEWEST
 from fedtrail.errors import FedtrailError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
-from fedtrail.protocol.members import Role
+from fedtrail.protocol.members import Role, admission
 from fedtrail.protocol.records import Statement
-from fedtrail.protocol.v1.details import admission
+from fedtrail.protocol.versions import NEWEST
 from fedtrail.support.retry import wait_until
 
 _CONFIRMATIONS = 2
@@ -27,20 +28,21 @@ log = logging.getLogger(__name__)
 
 
 def deploy_contracts(url: str, key: Key, confirmations: int | None = None) -> Deployment:
-    """Deploy all four contracts in one transaction. `admit_first_operator` must follow."""
+    """Deploy the contracts, a transaction each. Their first record must come from `key`."""
     with closing(ChainRpc(url)) as rpc:
-        contracts, nonce = CONTRACTS[NEWEST], secrets.token_bytes(32)
-        sender = Sender(rpc, contracts)
-        _require_fit(read_block(rpc), contracts.deployment_gas)
+        sender, nonce = Sender(rpc), secrets.token_bytes(32)
+        _require_fit(read_block(rpc), DEPLOYMENT_GAS)
         if confirmations is None:  # First, so that an interruption loses no deployment.
             confirmations = 0 if sender.development_chain else _confirmations(rpc)
         sender.fund(key.public.address)
         try:
-            receipt = sender.transact(key, None, contracts.creation_code(nonce))
+            receipt = sender.transact(key, None, contracts.creation_code(nonce), DEPLOYMENT_GAS)
+            for call in contracts.installations():
+                sender.transact(key, receipt.created, call, DEPLOYMENT_GAS)
         except RpcError as error:
             raise FedtrailError(
                 f"{error}. The contracts need a chain that has the Shanghai rules, takes "
-                "transactions from this account, and has blocks of at least 7 million gas."
+                "transactions from this account, and has blocks of at least 4.6 million gas."
             ) from None
         return Deployment(
             format=NEWEST,
@@ -62,7 +64,7 @@ def _require_fit(block: BlockHeader, gas: int) -> None:
     if lacks:
         raise FedtrailError(
             f"The contracts cannot be deployed on this chain: {' and '.join(lacks)}. They need the "
-            "Shanghai rules, and blocks of at least 7 million gas. The genesis file sets both "
+            "Shanghai rules, and blocks of at least 4.6 million gas. The genesis file sets both "
             "(londonBlock, shanghaiTime, gasLimit); fedtrail's docs/networks.md has one for Besu."
         )
 
@@ -98,5 +100,5 @@ def _grows(rpc: ChainRpc) -> bool:
 def admit_first_operator(chain: Chain, key: Key, name: str, roles: Role) -> None:
     """Admit the deployer as member 1 and operator, unless that has been done."""
     if not chain.sync().members.by_id:
-        details = admission(key.certified(chain.ledger.domain), roles, name)
-        chain.send(key, Statement(kind=Kind.ADMIT, author=1, details=details))
+        body = admission(key.certified(chain.ledger.domain), roles, name)
+        chain.send(key, Statement(kind=Kind.ADMIT, author=1, body=body))

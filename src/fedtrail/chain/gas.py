@@ -4,10 +4,34 @@ from typing import NamedTuple
 
 from fedtrail.chain.blocks import read_block
 from fedtrail.chain.rpc import ChainRpc, RpcError
+from fedtrail.protocol.bodies import Fusion
+from fedtrail.protocol.kinds import Kind
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.records import Statement
+from fedtrail.protocol.round_types import INPUTS
 
+DEPLOYMENT_GAS = 4_600_000  # What a block must hold: the largest contract's creation, and a margin.
 MAX_GAS = 1 << 24  # EIP-7825's cap on one transaction.
-SMALL_GAS = 300_000  # Ample for an admission, a consent or an update.
+SMALL_GAS = 400_000  # Ample for an admission, a consent or an update.
 _LEAST_TIP = 1000  # Besu's validators skip a transaction that pays less, in wei, by default.
+# An idle chain's clock stands still, so a trial against its last block would refuse these.
+_TIMED = (Kind.AREA_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING, Kind.TIMEOUT)
+
+
+def gas_limit(ledger: Ledger, statement: Statement) -> int | None:
+    """A generous limit for the statements of a round, which are sent without a trial."""
+    task = ledger.tasks.get(statement.task)
+    if task is None or statement.kind not in (*INPUTS, Kind.SIGN_OFF, *_TIMED):
+        return None
+    if statement.kind in INPUTS:
+        return 200_000
+    if statement.kind is Kind.SIGN_OFF:
+        return 600_000 + 15_000 * len(task.terms.areas)
+    verdicts = len(statement.body.verdicts) if isinstance(statement.body, Fusion) else 0
+    listed = task.round.inputs if task.rounds else [{} for _ in task.terms.areas]
+    sizes = map(len, task.roster.listed)
+    unfilled = sum(size for size, inputs in zip(sizes, listed, strict=True) if len(inputs) < size)
+    return 350_000 + 4_000 * verdicts + 30_000 * len(listed) + 10_000 * unfilled
 
 
 def ether_of(rpc: ChainRpc, address: bytes) -> float:

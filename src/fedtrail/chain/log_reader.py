@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
+from fedtrail.chain import contracts
 from fedtrail.chain.blocks import confirmed_number
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.logs import Log, cache_logs, cached_logs, parse_logs
+from fedtrail.chain.logs import TOPIC, Log, cache_logs, cached_logs, parse_logs
 from fedtrail.chain.rpc import ChainRpc, RpcError
-from fedtrail.chain.versions import CONTRACTS
 from fedtrail.errors import FedtrailError, TransientError
 from fedtrail.protocol.records import RawRecord
 from fedtrail.support.http import host_of
@@ -40,6 +41,31 @@ class NodeBehind(ChainRewritten, TransientError):
         )
 
 
+class Pager:
+    """Asks for the logs that match a query, in ranges of blocks that the node will answer."""
+
+    def __init__(self, rpc: ChainRpc, query: dict[str, Any]) -> None:
+        self._rpc, self._query, self._span = rpc, query, _WIDEST
+
+    def page(self, low: int, high: int, *, backwards: bool = False) -> tuple[int, int, Any]:
+        """As many blocks from one end as the node gives at once: the first, the last, the logs."""
+        while low <= high:
+            blocks = min(self._span, high - low + 1)
+            start, end = (high - blocks + 1, high) if backwards else (low, low + blocks - 1)
+            span = {"fromBlock": hex(start), "toBlock": hex(end)}
+            try:
+                logs = self._rpc.call("eth_getLogs", self._query | span, divisible=blocks > 1)
+            except RpcError:
+                # Nodes cap the blocks, the results or the time of a request, each in its own words.
+                if blocks == 1:
+                    raise
+                self._span = blocks // 2
+            else:
+                self._span = min(_WIDEST, self._span + self._span // 8 + 1)
+                return start, end, logs
+        return low, high, []
+
+
 class LogReader:
     """Gives a deployment's entries in order.
 
@@ -49,19 +75,24 @@ class LogReader:
 
     def __init__(self, rpc: ChainRpc, deployment: Deployment, cache: Path | None = None) -> None:
         self._rpc, self._deployment, self._cache = rpc, deployment, cache
-        self._contracts = CONTRACTS[deployment.domain.version]
+        self._pager = Pager(rpc, {"address": deployment.registry, "topics": [TOPIC]})
         self._head, self._block = deployment.domain.id, deployment.block  # Of the last one given.
-        self._given: set[bytes] = set()  # Heads.
+        self._given: dict[bytes, int] = {}  # Each head, and its block.
         self._cached = cached_logs(cache, self._head) if cache else []
         self._uncached: list[Log] = []
-        self._span = _WIDEST
         self.unconfirmed: list[Log] = []  # What the last read left to wait for.
+        self._earlier_due = deployment.predecessor.records if deployment.predecessor else 0
 
     def has_given(self, log: Log) -> bool:
         return log.head in self._given
 
+    def block_of(self, head: bytes) -> int:
+        """The block of the record that led to a head that has been given."""
+        return self._given[head]
+
     def read(self) -> list[RawRecord]:
-        """The confirmed entries since the last call."""
+        """The confirmed entries since the last call. Any predecessor's come first."""
+        earlier = self._read_earlier() if self._earlier_due else []
         try:
             logs, newest = retry(self._read_new, ChainRewritten, _PAUSES)
         except ChainRewritten:
@@ -71,11 +102,12 @@ class LogReader:
         entries = list(map(self._give, confirmed))
         del self._uncached[: len(self._cached)]
         self._cached, self.unconfirmed = [], logs[len(confirmed) :]
-        return entries
+        self._earlier_due = 0
+        return earlier + entries
 
     def follow(self, logs: Iterable[Log]) -> list[RawRecord]:
         """The entries of those logs, from a subscription or a receipt, that come next."""
-        if self._deployment.confirmations:
+        if self._deployment.confirmations or self._earlier_due:
             return []
         return [self._give(log) for log in logs if log.follows(self._head)]
 
@@ -85,24 +117,25 @@ class LogReader:
         if self._cache and logs:
             cache_logs(self._cache, len(self._given) - len(logs), logs)
 
+    def _read_earlier(self) -> list[RawRecord]:
+        old = self._deployment.earlier
+        reader = LogReader(
+            self._rpc, old, self._cache and self._cache.with_stem(old.domain.id.hex())
+        )
+        if len(entries := reader.read()) < self._earlier_due:
+            raise NodeBehind(self._rpc.url)
+        return entries[: self._earlier_due]
+
     def _give(self, log: Log) -> RawRecord:
         self._head, self._block = log.head, log.block
-        self._given.add(log.head)
+        self._given[log.head] = log.block
         self._uncached.append(log)
         return log.entry
-
-    def _claimed_head(self) -> bytes:
-        call = {"to": self._deployment.registry, "data": self._contracts.head_call}
-        answer = self._rpc.call("eth_call", call, "latest")
-        try:
-            return bytes.fromhex(answer[2:])
-        except (TypeError, ValueError):
-            raise RpcError("eth_call", "its answer is not hexadecimal") from None
 
     def _read_new(self) -> tuple[list[Log], int]:
         """The new logs up to the head that the contract claims, and the last confirmed block."""
         # Asked first, so that the logs that follow must pass through it.
-        if (claimed := self._claimed_head()) == self._head:
+        if (claimed := contracts.view(self._rpc, self._deployment.registry, "head")) == self._head:
             return [], 0
         if not claimed:
             raise ChainRewritten(
@@ -138,20 +171,5 @@ class LogReader:
         yield from recent
 
     def _page(self, low: int, high: int, *, backwards: bool = False) -> tuple[int, int, list[Log]]:
-        """As many blocks from one end as the node gives at once: the first, the last, the logs."""
-        query = {"address": self._deployment.registry, "topics": [self._contracts.topic]}
-        while low <= high:
-            blocks = min(self._span, high - low + 1)
-            start, end = (high - blocks + 1, high) if backwards else (low, low + blocks - 1)
-            span = {"fromBlock": hex(start), "toBlock": hex(end)}
-            try:
-                logs = self._rpc.call("eth_getLogs", query | span, divisible=blocks > 1)
-            except RpcError:
-                # Nodes cap the blocks, the results or the time of a request, each in its own words.
-                if blocks == 1:
-                    raise
-                self._span = blocks // 2
-            else:
-                self._span = min(_WIDEST, self._span + self._span // 8 + 1)
-                return start, end, parse_logs(logs)
-        return low, high, []
+        start, end, logs = self._pager.page(low, high, backwards=backwards)
+        return start, end, parse_logs(logs)

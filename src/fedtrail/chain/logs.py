@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedtrail.chain.rpc import RpcError
+from fedtrail.protocol.eip712 import keccak
 from fedtrail.protocol.records import RawRecord, fold
 
+TOPIC = "0x" + keccak(b"Recorded(bytes32,bytes)").hex()  # The same in every version.
 # The table's name holds the format's version.
 _TABLE = """CREATE TABLE IF NOT EXISTS logs_1
     (position INTEGER PRIMARY KEY, block INTEGER, head BLOB, raw BLOB, tx BLOB)"""
@@ -30,10 +32,10 @@ class Log(NamedTuple):
 
 
 def parse_logs(logs: Any) -> list[Log]:
-    """Logs as JSON-RPC gives them."""
+    """The `Recorded` events among logs as JSON-RPC gives them."""
     parsed = []
     try:
-        for item in logs:
+        for item in (item for item in logs if item["topics"][:1] == [TOPIC]):
             data = bytes.fromhex(item["data"][2:])
             transaction = int(item["transactionHash"], 16).to_bytes(32)
             raw = data[96 : 96 + int.from_bytes(data[64:96])]  # head, offset, length, record

@@ -38,7 +38,7 @@ class ChainReader:
     ) -> None:
         self.deployment, self.rpc = deployment, ChainRpc(deployment.rpc)
         self.websocket, self.clock = websocket, ChainClock(self.rpc)
-        self.ledger = Ledger(deployment.domain)
+        self.ledger = deployment.new_ledger()
         self._logs = LogReader(self.rpc, deployment, cache_beside(head_file) if head_file else None)
         self._lock, self._head_file = threading.Lock(), head_file
         self._seen = (
@@ -65,7 +65,7 @@ class ChainReader:
         records = []
         for index, log in enumerate(self._logs.unconfirmed, len(self.ledger.entries)):
             with suppress(Violation):  # The ledger judges it once it is confirmed.
-                records.append(self.ledger.version.parse(log.entry.raw, index))
+                records.append(self.ledger.parse(log.entry, index))
         return [r for r in records if (r.task, r.round) == (task.id, len(task.rounds))]
 
     def require_history(self, checkpoint: Checkpoint | None) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from fedtrail.chain import contracts
 from fedtrail.chain.blocks import read_block
 from fedtrail.chain.development import METHODS, development_chain
 from fedtrail.chain.gas import MAX_GAS, SMALL_GAS
 from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.chain.transactions import Receipt, Transactions
-from fedtrail.chain.versions import Contracts
 from fedtrail.errors import FedtrailError, InputError, TransientError
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
@@ -27,8 +27,8 @@ class Sender:
     Processes that share a key take its nonces in turn, by the file `lock`.
     """
 
-    def __init__(self, rpc: ChainRpc, contracts: Contracts, lock: Path | None = None) -> None:
-        self.rpc, self._contracts, self.transactions = rpc, contracts, Transactions(rpc, lock)
+    def __init__(self, rpc: ChainRpc, lock: Path | None = None) -> None:
+        self.rpc, self.transactions = rpc, Transactions(rpc, lock)
         self._addresses: dict[tuple[str, str], str] = {}
         self._least_gas: dict[bytes, int] = {}  # By function, where this chain charges more.
 
@@ -61,7 +61,7 @@ class Sender:
         self, registry: str, key: Key, kind: Kind, signed: bytes, gas: int | None
     ) -> Receipt:
         """Have a signed statement recorded, at `key`'s expense."""
-        data = self._contracts.calldata(kind, signed)
+        data = contracts.calldata(kind, signed)
         return self.transact(key, self._address(registry, kind), data, gas)
 
     def submit_all(
@@ -70,7 +70,7 @@ class Sender:
         """`Transactions.send_batch`, for small signed statements."""
         calls = []
         for key, kind, signed in statements:
-            to, data = self._address(registry, kind), self._contracts.calldata(kind, signed)
+            to, data = self._address(registry, kind), contracts.calldata(kind, signed)
             calls.append((key, {"to": to, "data": data, "gas": SMALL_GAS}))
         return self.transactions.send_batch(calls)
 
@@ -90,7 +90,7 @@ class Sender:
                     self._least_gas[data[:4]] = limit
                 receipt = self._attempt(key, call, limit)
         except RpcError as error:
-            if violation := self._contracts.violation_in(error):
+            if violation := contracts.violation_in(error):
                 raise violation from None
             # Nodes word this in many ways, and want the whole limit paid for in advance.
             balance = self.rpc.balance(key.public.address)
@@ -135,12 +135,10 @@ class Sender:
 
     def _address(self, registry: str, kind: Kind) -> str:
         """The contract that takes this kind of statement."""
-        if not (call := self._contracts.address_call(kind)):
-            return address_text(bytes.fromhex(registry[2:]))  # eth-account wants the checksum.
-        if (registry, call) not in self._addresses:
-            found = self.rpc.number("eth_call", {"to": registry, "data": call}, "latest")
-            self._addresses[registry, call] = address_text((found % 2**160).to_bytes(20))
-        return self._addresses[registry, call]
+        contract = registry, contracts.CONTRACT_OF[kind]
+        if contract not in self._addresses:
+            self._addresses[contract] = contracts.address_of(self.rpc, *contract)
+        return self._addresses[contract]
 
 
 def _too_much_gas(most: int) -> InputError:

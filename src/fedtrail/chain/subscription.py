@@ -10,7 +10,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.logs import Log, parse_logs
+from fedtrail.chain.logs import TOPIC, Log, parse_logs
 from fedtrail.chain.rpc import RpcError, encode_call
 from fedtrail.errors import InputError
 from fedtrail.support.documents import parse_json
@@ -83,7 +83,8 @@ class LogSubscription:
             )
             self._socket = socket = self._open.enter_context(connection)
             if int(_call(socket, "eth_chainId"), 16) == self._deployment.chain_id:
-                _call(socket, "eth_subscribe", "logs", {"address": self._deployment.registry})
+                wanted = {"address": self._deployment.registry, "topics": [TOPIC]}
+                _call(socket, "eth_subscribe", "logs", wanted)
                 return None
             cause = "it is a node of another chain"
         except _FAILURES as error:

@@ -1,4 +1,4 @@
-"""`fedtrail lineage`, `impact`, `export` and `explore`."""
+"""`fedtrail lineage`, `impact`, `export`, `explore` and `abi`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,7 +9,7 @@ import typer
 
 from fedtrail.cli import parts
 from fedtrail.cli.audit import EXIT_STATUS, Bundle, Keys, Source, Trust, advice, show_audit
-from fedtrail.cli.options import AsJson
+from fedtrail.cli.options import AsJson, Registry, Rpc
 from fedtrail.cli.terminal import note, show, show_json, show_table
 from fedtrail.errors import InputError
 from fedtrail.support.files import require_new_file
@@ -45,6 +45,8 @@ def lineage(
     csv: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the members' weights here.")
     ] = None,
+    rpc: Rpc = None,
+    registry: Registry = None,
 ) -> None:
     """Trace a model back to its sources, with each member's weight. Exits 1 if a rule is broken."""
     from fedtrail.lineage.mermaid import flowchart
@@ -53,7 +55,9 @@ def lineage(
         raise InputError("Give either --json or --mermaid, not both.")
     if csv:
         require_new_file(csv)
-    found = parts.Auditing().lineage(source, bundle=bundle, trust=trust, keys=keys or ())
+    found = parts.Auditing().lineage(
+        source, bundle=bundle, trust=trust, keys=keys or (), rpc=rpc, registry=registry
+    )
     if csv:
         _write_members(csv, found)
     if as_json:
@@ -136,6 +140,12 @@ def explore(
     show_audit(outcome)
     show(str(out))
     raise typer.Exit(EXIT_STATUS[outcome.verdict])
+
+
+@app.command(rich_help_panel=_PANEL)
+def abi(rpc: Rpc = None, registry: Registry = None) -> None:
+    """Print each contract's address and ABI, to read the chain with other tools."""
+    show_json(parts.Queries().abi(rpc=rpc, registry=registry))
 
 
 def _show_lineage(found: "Lineage") -> None:

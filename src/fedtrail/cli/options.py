@@ -23,4 +23,10 @@ CodeOption = Annotated[
         "--code", metavar="FILE.py[:NAME]", help="Your own job, in place of a built-in one."
     ),
 ]
+Rpc = Annotated[
+    str | None, typer.Option(metavar="URL", help="A node of a chain, to read with no home.")
+]
+Registry = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="The deployment's registry on that chain.")
+]
 TaskNumber = Annotated[int, typer.Argument(metavar="TASK", help="The task's number.")]

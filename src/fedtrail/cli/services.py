@@ -1,4 +1,4 @@
-"""`fedtrail up`, `down`, `doctor`, `deploy` and `serve`."""
+"""`fedtrail up`, `down`, `upgrade`, `doctor`, `deploy` and `serve`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from fedtrail.cli import parts
-from fedtrail.cli.options import AsJson
-from fedtrail.cli.terminal import note, show, show_json, show_table
+from fedtrail.cli.options import AsJson, Yes
+from fedtrail.cli.terminal import asking, note, show, show_json, show_table
 
 app = typer.Typer()
 _PANEL = "Run a consortium"
@@ -49,6 +49,7 @@ def up(
     )
     facts = {
         "rpc": running.deployment.rpc,
+        "registry": running.deployment.registry,
         "ipfs": running.kubo.url,
         "pids": [node.pid for node in (running.chain, running.kubo) if node],
         "address": running.address,
@@ -61,6 +62,13 @@ def up(
 def down() -> None:
     """Stop this home's chain and Kubo. Their data stays."""
     note("Stopped." if parts.Setup().down() else "Nothing was running.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def upgrade(yes: Yes = False) -> None:
+    """Move from a deployment of version 1 to version 2: first the operator, then each member."""
+    deployment = parts.Setup().upgrade(confirm=asking(yes))
+    show(f"This home is on version {deployment.format}; the registry is at {deployment.registry}.")
 
 
 @app.command(rich_help_panel=_PANEL)

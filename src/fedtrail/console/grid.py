@@ -7,6 +7,7 @@ across are in percent, and those down in pixels, as explorer.css lays out the ro
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from markupsafe import Markup
 
@@ -18,6 +19,7 @@ from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.round_types import INPUTS
 from fedtrail.protocol.tasks import Round, Task
+from fedtrail.protocol.terms import TARGET
 from fedtrail.protocol.verdicts import Reason
 
 _HEAD, _TRUNK, _ASIDE, _GAP, _FOOT = 84, 52, 20, 10, 18
@@ -77,7 +79,7 @@ def task_graph(task: Task, marks: Marks) -> Markup:
     steps = [marks.steps[record.index] for record in records]
     inputs = (s for s in steps if s.record.kind is Kind.UPDATE)
     heaviest = max((marks.weights.get(s.record.index, 0) for s in inputs), default=0) or 1.0
-    totals = [marks.members.get(member) for member in task.terms.participants]
+    totals = [marks.members.get(member) for member in chain(*task.roster.listed)]
     largest = max((total.share for total in totals if total), default=0) or 1.0
     last = layout.place(task.result or records[0])[0]
     return render(
@@ -94,8 +96,9 @@ def task_graph(task: Task, marks: Marks) -> Markup:
                 "colour": number % COLOURS,
                 "name": task.terms.area_name(number),
                 "server": area.server,
+                "is_target": task.terms.policy.has_target and number == TARGET,
                 "top": layout.ys[number, None] - layout.row / 2,
-                "members": [(m, name(m), marks.members.get(m)) for m in area.participants],
+                "members": [(m, name(m), marks.members.get(m)) for m in task.roster.listed[number]],
             }
             for number, area in enumerate(task.terms.areas)
         ],
@@ -107,12 +110,11 @@ def task_graph(task: Task, marks: Marks) -> Markup:
 
 
 def _layout(task: Task) -> _Layout:
-    areas = task.terms.areas
     row = 22 if len(task.terms.roster) <= _MOST_ROOMY_ROWS else 15
     ys, top = dict[tuple[int, int | None], float](), _HEAD
-    for number, area in enumerate(areas):
+    for number, participants in enumerate(task.roster.listed):
         top += _GAP
-        for member in (None, *area.participants):
+        for member in (None, *participants):
             ys[number, member] = top + row / 2
             top += row
     return _Layout(task, len(task.rounds) <= _MOST_SPREAD_ROUNDS, row, ys, top + _FOOT)

@@ -83,11 +83,11 @@ def simulate(
         raise InputError("--k goes with --job clustering, and --architecture with detection.")
     require_vacant(out)
     from fedtrail.demo.simulation import simulate_files
-    from fedtrail.protocol.terms import Policy
+    from fedtrail.protocol.terms import Policy, weighting
     from fedtrail.trajectories.simulation import RunSetup
 
     settings = {"architecture": architecture} if architecture else {}
-    policy = Policy(job=job, seed=seed, delta=delta, k=k, settings=settings)
+    policy = Policy(job=job, seed=seed, k=k, settings=settings, **weighting(detecting, delta))
     setup = RunSetup(participants=participants, rounds=rounds, policy=policy, theta=theta)
     audit = simulate_files(files, options[0], setup, out, scheduler)
     show(f"{job}: {out / 'report.html'}")

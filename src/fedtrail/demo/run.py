@@ -13,7 +13,7 @@ from fedtrail.fl.decisions import decide
 from fedtrail.fl.rounds.inputs import Decision, Open
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.terms import Policy
+from fedtrail.protocol.terms import Policy, weighting
 from fedtrail.simulation.folders import reserved
 from fedtrail.simulation.plan import Simulation
 from fedtrail.support.executors import local_executor
@@ -22,7 +22,8 @@ from fedtrail.trajectories.traffic import DEMO_ROUTES, demo_areas
 
 CHEATED_ROUND = 2
 _LEAD = "The traffic is simulated. The chain, IPFS, the training and the audit are real."
-_DETECTION = RunSetup(participants=3, rounds=5, policy=Policy(job="detection"), lead=_LEAD)
+_FOR_A_TARGET = Policy(job="detection", **weighting(target=True))
+_DETECTION = RunSetup(participants=3, rounds=5, policy=_FOR_A_TARGET, lead=_LEAD)
 _CLUSTERING = replace(_DETECTION, rounds=3, policy=Policy(job="clustering", k=DEMO_ROUTES))
 
 log = logging.getLogger(__name__)

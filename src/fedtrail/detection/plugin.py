@@ -8,4 +8,5 @@ from fedtrail.trajectories.options import ReadOptions
 PLUGIN = JobPlugin(
     code=lambda policy, options: import_module("fedtrail.detection.job").job(options),
     options=ReadOptions,
+    terms={"across_areas": "distance"},  # The paper's weighting, for the first area.
 )

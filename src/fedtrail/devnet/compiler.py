@@ -16,7 +16,7 @@ from fedtrail.devnet import programs
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.support.files import write_file
 
-COMPILED = Path(__file__).parents[1] / "chain" / "v1" / "contracts.json"
+COMPILED = Path(__file__).parents[1] / "chain" / "contracts.json"
 SETTINGS = {
     "evmVersion": "shanghai",  # The newest rules that Ganache knows.
     "optimizer": {"enabled": True, "runs": 10_000},

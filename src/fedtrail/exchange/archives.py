@@ -16,7 +16,7 @@ import msgspec
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.support.documents import parse_json
 from fedtrail.support.files import sync
-from fedtrail.support.streams import Chunk
+from fedtrail.support.streams import ByteReader, Chunk
 
 MAX_ENTRIES = 200_000
 _MAX_INDEX_BYTES = 32 << 20
@@ -79,12 +79,12 @@ def pack(path: Path, listed: list[FolderEntry] | None = None) -> Iterator[bytes]
 
 def unpack(content: Iterable[Chunk], folder: Path) -> None:
     """Write a packed folder into an empty one, reading `content` to its end."""
-    stream = _Stream(content)
-    header = b"".join(stream.take(8))
+    stream = ByteReader(content)
+    header = b"".join(_take(stream, 8))
     if header[:4] != _MAGIC or (length := int.from_bytes(header[4:])) > _MAX_INDEX_BYTES:
         raise BadArchive("The release is not a folder of format 1.")
     try:
-        index = parse_json(b"".join(stream.take(length)), _Index)
+        index = parse_json(b"".join(_take(stream, length)), _Index)
     except ValueError:
         raise BadArchive("The release's list of files is malformed.") from None
     if len(index) > MAX_ENTRIES or not all(_is_safe(name) for name, _ in index):
@@ -95,10 +95,11 @@ def unpack(content: Iterable[Chunk], folder: Path) -> None:
                 (folder / name).mkdir()
                 continue
             with (folder / name).open("xb") as file:
-                file.writelines(stream.take(size))
+                file.writelines(_take(stream, size))
         except (FileExistsError, FileNotFoundError, NotADirectoryError):
             raise BadArchive(f"The release lists {name!r} twice, or before its folder.") from None
-    stream.require_end()
+    if stream.read(1):
+        raise BadArchive("The release goes on after its last file.")
     _sync_all([folder / name for name, _ in index])
 
 
@@ -113,21 +114,11 @@ def _sync_all(paths: list[Path]) -> None:
         list(pool.map(sync_batch, range(0, len(paths), _SYNC_BATCH)))
 
 
-class _Stream:
-    def __init__(self, content: Iterable[Chunk]) -> None:
-        self._chunks, self._rest = filter(None, content), memoryview(b"")
-
-    def take(self, size: int) -> Iterator[memoryview]:
-        while size:
-            if not (view := self._rest or memoryview(next(self._chunks, b""))):
-                raise BadArchive("The release ends before its last file does.")
-            self._rest = view[size:]
-            yield view[:size]
-            size -= min(size, len(view))
-
-    def require_end(self) -> None:
-        if self._rest or any(self._chunks):
-            raise BadArchive("The release goes on after its last file.")
+def _take(stream: ByteReader, size: int) -> Iterator[memoryview]:
+    end = stream.position + size
+    yield from stream.pieces(size)
+    if stream.position < end:
+        raise BadArchive("The release ends before its last file does.")
 
 
 def _is_safe(name: str) -> bool:

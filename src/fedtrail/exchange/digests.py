@@ -6,7 +6,9 @@ from pathlib import Path
 
 from fedtrail.errors import InputError
 from fedtrail.exchange.archives import pack
-from fedtrail.protocol import tensors
+from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.reader import digests_in
+from fedtrail.protocol.tensors import TensorFile
 
 
 def release_digest(path: Path) -> bytes:
@@ -17,9 +19,9 @@ def release_digest(path: Path) -> bytes:
     return hasher.digest()
 
 
-def tensor_digest(path: Path) -> bytes | None:
-    """The digest that a task would sign, if this is a safetensors file."""
+def tensor_digests(path: Path, ledger: Ledger) -> set[bytes]:
+    """The digests that this history's tasks would sign, if this is a safetensors file."""
     if path.is_file():
         with path.open("rb") as file, suppress(InputError):
-            return tensors.digest(tensors.TensorFile(file))
-    return None
+            return digests_in(ledger, TensorFile(file))
+    return set()

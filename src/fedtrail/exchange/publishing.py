@@ -7,23 +7,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from msgspec import structs
 
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.exchange import archives
-from fedtrail.exchange.digests import tensor_digest
+from fedtrail.exchange.digests import tensor_digests
 from fedtrail.exchange.progress import reported
 from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.protocol import tensors
-from fedtrail.protocol.ancestry import is_adopted, known_model
-from fedtrail.protocol.bodies import Notice, ReleaseLabel
+from fedtrail.protocol.ancestry import is_adopted, known_model, whole_size
+from fedtrail.protocol.bodies import Notice, Publication, ReleaseLabel, Share
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Member
 from fedtrail.protocol.reader import MAX_RELEASE_BYTES
 from fedtrail.protocol.records import Record
-from fedtrail.protocol.releases import NAME, PUBLIC, VERSION, Release
-from fedtrail.protocol.v1.details import encode_numbers, encode_release
+from fedtrail.protocol.releases import MAX_PARENTS, NAME, PUBLIC, VERSION, Release
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.actor import Actor
 from fedtrail.support.streams import Chunk
@@ -98,8 +97,7 @@ def recall(actor: Actor, release: Release, notice: Notice) -> None:
     """Stop a release, as its publisher or the operator."""
     if not notice.reason.strip():
         raise InputError("A recall needs a reason. Give it with --reason.")
-    details = msgspec.json.encode(notice)
-    actor.send(actor.statement(Kind.RECALL, context=release.record.struct_hash, details=details))
+    actor.send(actor.statement(Kind.RECALL, context=release.record.struct_hash, body=notice))
 
 
 def _publish(
@@ -108,11 +106,12 @@ def _publish(
     ledger = actor.ledger
     _vacant_version(actor, listing)  # Before any content is stored.
     _require_card(listing.card)
-    parents = dict.fromkeys(parent.index for parent in (source, *listing.parents) if parent)
-    label = ReleaseLabel(
-        folder=folder, parents=tuple(parents), same_as_parent=bool(source), card=listing.card
-    )
-    statement, hasher = actor.statement(Kind.PUBLISH), hashlib.sha256()
+    parents = tuple(dict.fromkeys(p.struct_hash for p in (source, *listing.parents) if p))
+    if len(parents) > MAX_PARENTS:
+        raise InputError(f"A release names at most {MAX_PARENTS} parents. Name the nearest ones.")
+    label = ReleaseLabel(folder=folder, same_as_parent=bool(source), card=listing.card)
+    body = Publication(0, PUBLIC, listing.name.encode(), b"", label, parents)
+    statement, hasher = actor.statement(Kind.PUBLISH, body=body), hashlib.sha256()
 
     def hashed() -> Iterator[Chunk]:
         for chunk in content:
@@ -120,7 +119,7 @@ def _publish(
             yield chunk
 
     if listing.public:
-        statement = actor.store(statement, hashed(), PUBLIC)
+        statement = actor.store(statement, hashed())
     else:
         everyone = [m for m in ledger.members.by_id.values() if m.revoked_at is None]
         readers = [actor.member, *(everyone if listing.readers is None else listing.readers)]
@@ -130,11 +129,10 @@ def _publish(
     while True:
         # Another command may have taken the next number while the content was being stored.
         actor.chain.sync()
-        named = encode_release(listing.name, _vacant_version(actor, listing), label)
+        assert isinstance(statement.body, Publication)
+        body = structs.replace(statement.body, version=_vacant_version(actor, listing).encode())
         try:
-            record = actor.send(
-                replace(statement, digest=hasher.digest(), details=statement.details + named)
-            )
+            record = actor.send(replace(statement, digest=hasher.digest(), body=body))
         except Violation as violation:
             if violation.rule != "version_taken":
                 raise
@@ -161,8 +159,9 @@ def _vacant_version(actor: Actor, listing: Listing) -> str:
             ". _ - /, not only digits; give the version with --version."
         )
     earlier = actor.ledger.releases.versions(listing.name)
-    if earlier and (owner := earlier[0].record.author) != actor.member.id:
-        name = actor.ledger.members.name(owner)
+    known = actor.ledger.releases.names.get(listing.name.encode())
+    if known and actor.member.id not in (known.owner, *known.publishers):
+        name = actor.ledger.members.name(known.owner)
         raise FedtrailError(f"The name {listing.name} belongs to {name}. Choose another.")
     taken = {release.version for release in earlier}
     numbers = (int(version) for version in taken if re.fullmatch("[0-9]+", version))
@@ -181,7 +180,7 @@ def _share(actor: Actor, key: X25519PrivateKey, readers: Sequence[Member]) -> Re
         if member.revoked_at is not None:
             raise FedtrailError(f"{member.name} is revoked, so nothing more is shared with it.")
     ids = sorted({member.id for member in readers})
-    statement = actor.statement(Kind.SHARE, details=encode_numbers(*ids))
+    statement = actor.statement(Kind.SHARE, body=Share(0, b"", tuple(ids)))
     return actor.share_key(statement, key, ids)
 
 
@@ -195,13 +194,13 @@ def _check_parents(actor: Actor, source: Record | None, listing: Listing) -> Rec
 def _same_model(actor: Actor, path: Path, size: int, listing: Listing) -> Record | None:
     """The task's model that a file holds: one named as a parent, or else the member's own."""
     ledger = actor.ledger
-    sizes = (model.size for models in ledger.results.values() for model in models)
-    if not any(abs(stored - size) < 1 << 20 for stored in sizes):
+    sizes = (whole_size(ledger, model) for models in ledger.results.values() for model in models)
+    if not any(abs(stored - size) < (1 << 20) + size // 10 for stored in sizes):
         return None
-    digest = tensor_digest(path) or b""
-    claims = [model for model in ledger.results.get(digest, ()) if is_adopted(ledger, model)]
+    digests = sorted(tensor_digests(path, ledger))
+    claims = [m for d in digests for m in ledger.results.get(d, ()) if is_adopted(ledger, m)]
     named = next((model for model in claims if model in listing.parents), None)
-    model = named or known_model(ledger, digest, actor.member.id)
+    model = named or known_model(ledger, digests, actor.member.id)
     if claims and not model:
         log.warning(
             "Task %d, which you had no part in, claims these tensors. It is not recorded as their "

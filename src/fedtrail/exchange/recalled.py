@@ -1,11 +1,13 @@
 """Refusing a recalled model, wherever a member would take it or pass it on."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from fedtrail.errors import FedtrailError
 from fedtrail.exchange import archives
-from fedtrail.exchange.digests import release_digest, tensor_digest
+from fedtrail.exchange.digests import release_digest, tensor_digests
+from fedtrail.protocol.ancestry import whole_size
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.recalls import Recall, Recalls
@@ -37,25 +39,25 @@ class RecallCheck:
             name = f"Task {record.task}'s {record.kind.label}"
         self._refuse(self._recalls.of(record), name)
 
-    def digest(self, digest: bytes, name: str, owner: int | None = None) -> None:
-        """Check the tensors with this digest, which come from the member `owner`."""
-        self._refuse(self._recalls.of_content([digest], owner), name)
+    def digests(self, digests: Iterable[bytes], name: str, owner: int | None = None) -> None:
+        """Check the tensors with these digests, which come from the member `owner`."""
+        self._refuse(self._recalls.of_content(digests, owner), name)
 
     def path(self, path: Path, name: str, owner: int | None = None) -> None:
         """Check what a file, or a folder and each file in it, really holds."""
-        if not (sizes := {record.size for record in self._recalls.contents}):
+        if not (sizes := {whole_size(self._ledger, record) for record in self._recalls.contents}):
             return
 
         def could_match(size: int, slack: int) -> bool:
-            """Only then is it worth reading. Sealing adds far less than a thousandth."""
-            return any(abs(stored - size) < slack + size // 1000 for stored in sizes)
+            """Only then is it worth reading. The two formats' headers differ in size."""
+            return any(abs(stored - size) < slack + size // 10 for stored in sizes)
 
         files = {entry.name: entry.size for entry in archives.entries(path) if entry.size}
         if path.is_dir() and could_match(sum(files.values()), _FOLDER_SLACK_BYTES):
-            self.digest(release_digest(path), name, owner)
+            self.digests([release_digest(path)], name, owner)
         for inner, size in files.items():
             if could_match(size, _FILE_SLACK_BYTES):
-                digests = filter(None, (release_digest(path / inner), tensor_digest(path / inner)))
+                digests = release_digest(path / inner), *tensor_digests(path / inner, self._ledger)
                 recall = self._recalls.of_content(digests, owner)
                 self._refuse(recall, f"{inner} in {name}" if inner else name)
 

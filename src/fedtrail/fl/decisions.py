@@ -18,7 +18,7 @@ def contribute(
 ) -> tuple[Tensors, int]:
     """A participant's input for the current round, and the count of samples that it declares."""
     policy = task.terms.policy
-    seed = seed_for(policy.seed, task.round.number, task.terms.positions[member][-1])
+    seed = seed_for(policy.seed, task.round.number, task.roster.position(member))
     return _CONTRIBUTE[task.round.type](trainer, policy, base, seed, secret)
 
 
@@ -37,4 +37,4 @@ def decide(
         UnknownRules: The task's rules are not installed.
     """
     inputs = Inputs(task.inputs_of(round_, area), open_input, threads)
-    return _DECIDE[round_.type](task, area, base, inputs, rules_of(task.terms.policy.rules))
+    return _DECIDE[round_.type](task, round_, area, base, inputs, rules_of(task.terms.policy.rules))

@@ -1,15 +1,14 @@
 """Comparing what a server recorded with what it had to. The issuer and the audit share this."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from fedtrail.fl.decisions import decide
 from fedtrail.fl.rounds.inputs import Decision
-from fedtrail.protocol import tensors
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import Reader, public_checks
+from fedtrail.protocol.reader import Reader, digest_in, public_checks
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.verdicts import Reason, Rejected, Verdict
@@ -62,8 +61,14 @@ def public_faults(ledger: Ledger, fusion: Record) -> list[Fault]:
     return faults
 
 
-def recompute(reader: Reader, fusion: Record, base: Tensors, threads: int = 1) -> list[Fault]:
-    """Redo a fusion whose public checks passed. Only `unavailable` is taken on trust."""
+def recompute(
+    reader: Reader, fusion: Record, base: Tensors, threads: int = 1
+) -> tuple[list[Fault], Mapping[int, str]]:
+    """Redo a fusion whose public checks passed. Only `unavailable` is taken on trust.
+
+    Returns:
+        What its server did wrong, and the tensor at fault in each rejected input that has one.
+    """
     ledger, task = reader.ledger, reader.ledger.tasks[fusion.task]
     unavailable = {v.record for v in fusion.verdicts if v.reason is Reason.UNAVAILABLE}
 
@@ -73,10 +78,12 @@ def recompute(reader: Reader, fusion: Record, base: Tensors, threads: int = 1) -
         return reader.tensors(record)
 
     decision = decide(task, ledger.round_of(fusion), _area(fusion), base, open_input, threads)
-    return list(_differences(ledger, fusion, decision))
+    return list(_differences(ledger, fusion, decision, base)), decision.tensors_at_fault
 
 
-def _differences(ledger: Ledger, fusion: Record, decision: Decision) -> Iterator[Fault]:
+def _differences(
+    ledger: Ledger, fusion: Record, decision: Decision, base: Tensors
+) -> Iterator[Fault]:
     judged = list(zip(inputs_of(ledger, fusion), fusion.verdicts, decision.verdicts, strict=True))
     # One wrong verdict shifts every weight, so weights are compared only when all are right.
     if wrong := [(r, given, due) for r, given, due in judged if given.reason != due.reason]:
@@ -86,7 +93,10 @@ def _differences(ledger: Ledger, fusion: Record, decision: Decision) -> Iterator
         yield Fault("wrong_quorum", f"it {claim} a quorum of accepted inputs")
     else:
         for record, given, due in judged:
-            if struct.pack(">d", given.weight) != struct.pack(">d", due.weight):
+            if (given.capped, given.tensor) != (due.capped, due.tensor):
+                what = "its cap on samples" if given.capped != due.capped else "the tensor at fault"
+                yield Fault("wrong_verdict", f"it is wrong about {what} in {_name(ledger, record)}")
+            elif struct.pack(">d", given.weight) != struct.pack(">d", due.weight):
                 yield Fault(
                     "wrong_weight",
                     f"it weighed {_name(ledger, record)} by {given.weight!r}, "
@@ -95,7 +105,7 @@ def _differences(ledger: Ledger, fusion: Record, decision: Decision) -> Iterator
     if (
         fusion.cid
         and decision.result
-        and (digest := tensors.digest(decision.result)) != fusion.digest
+        and (digest := digest_in(fusion.domain, decision.result, base)) != fusion.digest
     ):
         yield Fault(
             f"wrong_{ledger.round_of(fusion).type.name}",

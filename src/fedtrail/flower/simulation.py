@@ -17,6 +17,7 @@ from fedtrail.flower.clients import (
     Parameters,
     parameters_of,
 )
+from fedtrail.protocol.terms import weighting
 from fedtrail.simulation.plan import Plan, policy_of
 from fedtrail.simulation.runs import FinishedRun, run_plan
 
@@ -41,13 +42,13 @@ def simulate(
     processes: bool = False,
     theta: float | None = None,
     seed: int = 0,
-    delta: float = 0.5,
+    delta: float | None = None,
     bound: float | None = None,
     within_areas: Literal["mean", "samples"] = "samples",
 ) -> Run:
     """Train Flower clients as a real task on a throwaway chain and Kubo node.
 
-    By default an area is fused as by Flower's FedAvg: weighted by `num_examples`, and not bounded.
+    By default clients are fused as by Flower's FedAvg: weighted by `num_examples`, and not bounded.
     The options from `rounds` on are those of `fedtrail.simulate`.
 
     Args:
@@ -83,7 +84,9 @@ def simulate(
         scoring=None if evaluate is None else work(evaluate, 0),
         rounds=rounds,
         theta=theta,
-        policy=policy_of(seed=seed, delta=delta, bound=bound, within_areas=within_areas),
+        policy=policy_of(
+            seed=seed, bound=bound, within_areas=within_areas, **weighting(False, delta)
+        ),
     )
     with run_plan(plan, out, processes=processes) as run:
         return Run(run.folder, run.simulation.task, parameters_of(run.model))

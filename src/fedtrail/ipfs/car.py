@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 import libipld
 
 from fedtrail.errors import FedtrailError, InputError, Unavailable
-from fedtrail.ipfs.cids import CID_BYTES, DAG_CBOR, RAW, cid_of, cid_text, read_varint, varint
 from fedtrail.ipfs.unixfs import LEAF_BYTES, Hashed, blocks_of, links_of
+from fedtrail.protocol.cids import CID_BYTES, DAG_CBOR, RAW, cid_of, cid_text, read_varint, varint
 from fedtrail.support.streams import Chunk
 
 MAX_BLOCKS = 5_000_000

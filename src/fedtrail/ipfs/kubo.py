@@ -3,25 +3,29 @@
 import io
 import math
 import os
+import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, cast
 
 from fedtrail.errors import FedtrailError, TransientError, Unavailable
-from fedtrail.ipfs.cids import RAW, cid_of, cid_text
 from fedtrail.ipfs.rpc import KuboError, KuboRpc, KuboTimeout
-from fedtrail.ipfs.unixfs import ADD_OPTIONS, LEAF_BYTES, Hashed
+from fedtrail.ipfs.unixfs import ADD_OPTIONS, LEAF_BYTES, Hashed, links_of, root_of
+from fedtrail.protocol.cids import RAW, cid_of, cid_text, parse_cid
 from fedtrail.support.documents import parse_json
-from fedtrail.support.streams import Chunk
+from fedtrail.support.streams import Chunk, rechunk
 
 IDLE_TIMEOUT = 30.0  # Seconds without a byte, after which content counts as unavailable.
 _SLOWEST_BYTES_PER_SECOND = 250_000
 _ADD_SECONDS = 300.0
 _PROBE_THREADS = 64
+_NODE_SECONDS = 2.0  # For a file's tree. After that, `stream` does the waiting.
+_MAX_DEPTH = 2  # Of the tree of a model of 16 GiB.
+_ROOT = re.compile(rb'"Hash":"(baf[a-z2-7]{56})"')
 _CHECK_DISK = "Check the disk that it stores on."
 _MAX_ARGUMENTS = 5000  # CIDs in one request, whose headers Go limits to 1 MiB.
 
@@ -53,25 +57,50 @@ class Kubo:
     def add(self, content: Iterable[Chunk]) -> tuple[bytes, int]:
         """Store and pin a file, as a stream. Returns its CID, worked out here, and its size."""
         hashed = Hashed(content)
-
-        def leaves() -> Iterator[bytes]:
-            try:
-                yield from cast(Iterable[bytes], hashed)
-            except OSError as error:  # It would be taken for the connection's.
-                file = error.filename or "The file"
-                raise FedtrailError(f"{file} cannot be read: {error.strerror}.") from None
-
-        query = ADD_OPTIONS | {"pin": "true", "quieter": "true"}
         try:
-            answer = self._rpc.ask("add", query, _ADD_SECONDS, leaves())
-            # Kubo names the root only after it has pinned it; a failure shows as its absence.
-            self._confirm_pins("add", answer, [hashed.cid])
+            self._confirm_pins("add", self._add(hashed), [hashed.cid])
         except BaseException as error:
-            self._discard(hashed)
-            if isinstance(error, KuboError):
-                raise KuboError(f"{error} {_CHECK_DISK}") from None
-            raise
+            raise self._failed_to_add(hashed, error) from None
         return hashed.cid, hashed.size
+
+    def add_unhashed(self, content: Callable[[], Iterable[Chunk]]) -> tuple[bytes, int]:
+        """`add`, for content that has a digest of its own, and so takes its CID from the node.
+
+        `content` must give the same bytes each time.
+        """
+        sizes = []
+
+        def counted() -> Iterator[Chunk]:
+            for leaf in filter(None, rechunk(content(), LEAF_BYTES)):
+                sizes.append(len(leaf))
+                yield leaf
+
+        try:
+            if not (named := _ROOT.search(self._add(counted()))):
+                raise KuboError(f"Kubo at {self.url} did not finish `add`.")
+        except BaseException as error:
+            for _ in islice(sent := Hashed(content()), len(sizes)):
+                pass  # Only now are the leaves hashed, in order to remove them.
+            raise self._failed_to_add(sent, error) from None
+        self._pinned.add(cid := parse_cid(named[1].decode()))
+        return cid, sum(sizes)
+
+    def skim(self, cid: bytes, size: int, idle_timeout: float = IDLE_TIMEOUT) -> Iterator[Chunk]:
+        """`stream`, for a caller that checks the content by a digest. No leaf is hashed here.
+
+        The tree above the leaves is checked, which bounds what the pin fetches.
+        """
+        level, count = [cid], -(-size // LEAF_BYTES)
+        with suppress(KuboError, KuboTimeout, ValueError):
+            for _ in range(_MAX_DEPTH):
+                if len(level) < count:
+                    blocks = (self._block(node) for node in level)
+                    level = [link for block in blocks for link in links_of(block)]
+        if root_of(level, size) != cid:
+            yield from self.stream(cid, size, idle_timeout)  # It says what is wrong.
+            return
+        yield from self._cat([cid], size, idle_timeout)
+        self._pin([cid], _time_limit(size, idle_timeout))
 
     def stream(
         self, cid: bytes, size: int, idle_timeout: float = IDLE_TIMEOUT, until: float = math.inf
@@ -149,6 +178,26 @@ class Kubo:
             self.call(command, timeout, **query)
             return True
         return False
+
+    def _add(self, leaves: Iterable[Chunk]) -> bytes:
+        """The node's answer. It names the root only after it has pinned it."""
+
+        def readable() -> Iterator[bytes]:
+            try:
+                yield from cast(Iterable[bytes], leaves)
+            except OSError as error:  # It would be taken for the connection's.
+                file = error.filename or "The file"
+                raise FedtrailError(f"{file} cannot be read: {error.strerror}.") from None
+
+        query = ADD_OPTIONS | {"pin": "true", "quieter": "true"}
+        return self._rpc.ask("add", query, _ADD_SECONDS, readable())
+
+    def _failed_to_add(self, sent: Hashed, error: BaseException) -> BaseException:
+        self._discard(sent)
+        return KuboError(f"{error} {_CHECK_DISK}") if isinstance(error, KuboError) else error
+
+    def _block(self, cid: bytes) -> bytes:
+        return self._rpc.ask("block/get", {"arg": cid_text(cid)}, _NODE_SECONDS)
 
     def _cat(self, cids: Sequence[bytes], size: int, idle_timeout: float) -> Iterator[bytes]:
         """The `size` bytes that the node gives for these files. A missing one would hang."""

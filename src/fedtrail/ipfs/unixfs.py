@@ -4,10 +4,10 @@ Raw leaves of 1 MiB under a balanced tree of 174 links a node: what `ipfs add` m
 `ADD_OPTIONS`. Content stored any other way does not match its CID here, and is never used.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from fedtrail.ipfs.cids import CID_BYTES, DAG_PB, RAW, cid_of, read_varint, varint
+from fedtrail.protocol.cids import CID_BYTES, DAG_PB, RAW, cid_of, read_varint, varint
 from fedtrail.support.streams import Chunk, rechunk
 
 LEAF_BYTES = 1 << 20
@@ -44,6 +44,19 @@ def blocks_of(content: Iterable[Chunk]) -> Iterator[Block]:
             leaf = Block(cid_of(data, RAW), data, len(data), len(data))
             yield leaf
             level.append(Block(leaf.cid, b"", len(data), len(data)))
+    yield from _nodes(level)
+
+
+def root_of(leaves: Sequence[bytes], size: int) -> bytes | None:
+    """The CID of a file of this size with these leaves; None if they cannot be its leaves."""
+    sizes = [min(LEAF_BYTES, size - start) for start in range(0, size, LEAF_BYTES)]
+    if len(sizes) != len(leaves) or any(leaf[1:2] != bytes([RAW]) for leaf in leaves):
+        return None
+    level = [Block(leaf, b"", length, length) for leaf, length in zip(leaves, sizes, strict=True)]
+    return [*level, *_nodes(level)][-1].cid
+
+
+def _nodes(level: list[Block]) -> Iterator[Block]:
     while len(level) > 1:
         level = [_node(level[at : at + _MAX_LINKS]) for at in range(0, len(level), _MAX_LINKS)]
         yield from level

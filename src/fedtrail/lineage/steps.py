@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 from fedtrail.fl.review import inputs_of, is_possible, public_faults
-from fedtrail.ipfs.cids import cid_text
-from fedtrail.protocol.ancestry import copied_model, parents_of, unnamed_start
+from fedtrail.protocol.ancestry import copied_model, parents_of, same_model, unnamed_start
+from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
@@ -123,7 +123,7 @@ def facts_of(ledger: Ledger, step: Step) -> dict[str, Any]:
         **_place(ledger, record),
         "cid": cid_text(record.cid) if record.cid else None,
         "digest": record.digest.hex() if record.cid else None,
-        "verdict": verdict.reason.label if verdict else None,
+        "verdict": verdict.label if verdict else None,
         "weight": step.weight if verdict else None,
     }
 
@@ -148,7 +148,7 @@ def _task_steps(ledger: Ledger, task: Task) -> Iterator[Step]:
         yield Step(
             first,
             parents=tuple(parent.index for parent in parents),
-            copy_of=next((p.index for p in parents if _tensors(ledger, p) == first.digest), None),
+            copy_of=same.index if (same := same_model(ledger, first)) else None,
             unnamed_start=start.index if start else None,
             makers=(first.author,),
         )
@@ -189,8 +189,3 @@ def _drew_on(
     if accepted != inputs and (disputed or public_faults(ledger, fusion)):
         return tuple(dict.fromkeys([*inputs, *(i for i in accepted if i < fusion.index)]))
     return accepted
-
-
-def _tensors(ledger: Ledger, model: Record) -> bytes:
-    """The digest of a model's tensors. A release signs its file, so it has one only as a copy."""
-    return (copied_model(ledger, model) or model).digest

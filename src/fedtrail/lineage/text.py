@@ -53,7 +53,7 @@ def impact_lines(impact: Impact) -> Iterator[str]:
     ledger = impact.ledger
     yield f"impact of {impact.cause}, in the first {len(ledger.entries):,} records"
     own = Counter(
-        (record.kind.label, verdict.reason.label if verdict else "")
+        (record.kind.label, verdict.label if verdict else "")
         for record in impact.sources
         if record.kind is not Kind.PUBLISH
         for verdict in [impact.steps[record.index].verdict]

@@ -79,8 +79,23 @@ class Auditing(HomeClient):
         bundle: Source | None = None,
         trust: Trust | None = None,
         keys: Keys = (),
+        rpc: str | None = None,
+        registry: str | None = None,
     ) -> Lineage:
-        """Trace a model back. It takes what `audit` takes; with no `keys` it reads no content."""
+        """Trace a model back. It takes what `audit` takes; with no `keys` it reads no content.
+
+        With a node's address as `rpc` and the `registry`'s, it needs no home and no membership.
+        """
+        if rpc or registry:
+            if not (rpc and registry) or bundle or keys:
+                raise InputError("Give --rpc and --registry together, and no --bundle or --key.")
+            from fedtrail.member.live import public_evidence
+
+            with public_evidence(rpc, registry) as evidence:
+                choose_subject(evidence, Target(None, source), list)
+                return _traced(
+                    evidence.audit(None if trust is None else read_checkpoint(trust), [])
+                )
         if keys:
             return _traced(self.audit(source, bundle=bundle, trust=trust, keys=keys))
         with self._about(target := locate(source, bundle)) as evidence:
@@ -174,7 +189,8 @@ class Auditing(HomeClient):
             cause = "is not a bundle or a run folder" if exists else "is not a file"
             raise InputError(
                 f"{target.reference} {cause}, and this home has joined no deployment to look for "
-                "it in. Name a bundle that holds it with --bundle."
+                "it in. Name a bundle that holds it with --bundle. Lineage also takes a chain, "
+                "with --rpc and --registry."
             )
         from fedtrail.member.live import live_evidence  # A bundle needs no HTTP client.
 
@@ -202,7 +218,7 @@ class Auditing(HomeClient):
         except FedtrailError as error:
             log.warning("Only the chain can show that they are of one history. %s", error)
             return None
-        return replace(saved, count=count, head=live.heads[count]) if live.extends(saved) else None
+        return live.checkpoint_at(count) if live.extends(saved) else None
 
     def _load(self, keys: Keys) -> list[Key]:
         listed = [keys] if isinstance(keys, str | os.PathLike | Key) else keys

@@ -4,6 +4,7 @@ Nothing in it names its own path, so it can be copied or moved.
 """
 
 import getpass
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from fedtrail.member.keystore import key_address, load_key, save_key
 from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import Key
+from fedtrail.protocol.versions import NEWEST
 from fedtrail.support.files import read_small, write_file
 
 if TYPE_CHECKING:
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from fedtrail.protocol.ledger import Ledger
     from fedtrail.roles.actor import Actor
 
+
+log = logging.getLogger(__name__)
 
 Confirm = Callable[[str], None]
 """Given a question before a step that cannot be undone. It raises to refuse."""
@@ -170,8 +174,14 @@ class Home:
             yield chain
 
     def ledger(self) -> "Ledger":
-        """The deployment's state, as of now."""
+        """The deployment's state, as of now. A home that has yet to upgrade sees later recalls."""
         with self.chain() as chain:
+            if chain.deployment.format < NEWEST:
+                from fedtrail.chain.succession import find_successor
+
+                if successor := find_successor(chain):
+                    log.info("The operator has upgraded. Follow with `fedtrail upgrade`.")
+                    return successor.ledger
             return chain.ledger
 
     @contextmanager

@@ -4,17 +4,22 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, lru_cache
+from pathlib import Path
 
-from fedtrail.audit.evidence import Evidence
+from fedtrail.audit.evidence import Evidence, unread
 from fedtrail.audit.verifier import replay
 from fedtrail.audit.verifier.findings import Finding
+from fedtrail.chain.deployment import Deployment
 from fedtrail.chain.log_reader import ChainRewritten, LogReader
+from fedtrail.chain.pointer import deployment_at
 from fedtrail.chain.rpc import ChainRpc
 from fedtrail.errors import Unavailable
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.member.home import Home
 from fedtrail.member.peers import connect
+from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.cids import cid_text
+from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import RawRecord, Record
 from fedtrail.support.streams import Chunk
 
@@ -29,32 +34,47 @@ _File = tuple[bytes, int]  # CID and size
 
 
 @contextmanager
+def public_evidence(url: str, registry: str) -> Iterator[Evidence]:
+    """The history of the registry at this address, which anyone can read. It has no content."""
+    with closing(ChainRpc(url)) as rpc:
+        ledger, broken = _history(rpc, deployment_at(rpc, registry), None, ())
+    yield Evidence(ledger, unread, [], broken)
+
+
+@contextmanager
 def live_evidence(home: Home) -> Iterator[Evidence]:
     """The whole history of this home's deployment, which must hold all that the home has seen."""
-    deployment, entries, causes = home.deployment(), list[RawRecord](), []
+    deployment = home.deployment()
     # Read before the chain, since this home's roles keep moving them on.
     known = home.seen_checkpoint(deployment.domain), home.saved_checkpoint(deployment.domain)
     with ExitStack() as stack:
         rpc = stack.enter_context(closing(ChainRpc(deployment.rpc)))
-        try:
-            entries = LogReader(rpc, deployment, home.log_cache(deployment.domain)).read()
-        except ChainRewritten as error:
-            causes.append(str(error))
-        ledger, broken = replay(deployment.domain, entries)
-        causes += [
-            f"the chain no longer shows the history {checkpoint}, which this home saw"
-            for checkpoint in known
-            if checkpoint and not ledger.extends(checkpoint)
-        ]
+        ledger, broken = _history(rpc, deployment, home.log_cache(deployment.domain), known)
 
         @cache  # Lineage reads no content, and so needs no node.
         def content() -> LiveContent:
             connect(home, ledger)
             return LiveContent(stack.enter_context(home.node().client()), evidence.content)
 
-        broken = [Finding("rewritten_chain", cause) for cause in causes[:1]] + broken
         evidence = Evidence(ledger, lambda record: content().fetch(record), [], broken)
         yield evidence
+
+
+def _history(
+    rpc: ChainRpc, deployment: Deployment, logs: Path | None, known: Iterable[Checkpoint | None]
+) -> tuple[Ledger, list[Finding]]:
+    entries, causes = list[RawRecord](), []
+    try:
+        entries = LogReader(rpc, deployment, logs).read()
+    except ChainRewritten as error:
+        causes.append(str(error))
+    ledger, broken = replay(deployment.new_ledger(), entries)
+    causes += [
+        f"the chain no longer shows the history {checkpoint}, which this home saw"
+        for checkpoint in known
+        if checkpoint and not ledger.extends(checkpoint)
+    ]
+    return ledger, [Finding("rewritten_chain", cause) for cause in causes[:1]] + broken
 
 
 class LiveContent:

@@ -17,9 +17,9 @@ from fedtrail.member.queries import member_facts
 from fedtrail.member.setup import ensure_key, join_deployment
 from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import CERTIFIED_BYTES, Key, PublicKeys
-from fedtrail.protocol.members import Member, Members, Role
+from fedtrail.protocol.ledger import require_writable
+from fedtrail.protocol.members import Member, Members, Role, admission
 from fedtrail.protocol.names import appearance, is_plain
-from fedtrail.protocol.v1.details import admission
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles import operator
 from fedtrail.roles.actor import Actor
@@ -54,6 +54,7 @@ class Membership(HomeClient):
     def rotate_key(self, *, keep_ether: bool = False, confirm: Confirm = agreed) -> str:
         """Replace this member's key, and move its ether. Returns the new address."""
         with self.home.actor() as actor:
+            require_writable(actor.ledger.domain)  # Before a new key is made.
             question = f"Replace {actor.member.name}'s key"
             if funded := None if keep_ether else funded_key(actor):
                 ether = ether_of(actor.chain.rpc, funded.public.address)
@@ -72,7 +73,7 @@ class Membership(HomeClient):
         wanted = Role.parse(roles)
         if join:
             join_deployment(self.home, join)
-        domain = self.home.deployment().domain
+        require_writable(domain := self.home.deployment().domain)
         ensure_key(self.home)
         write_request(out, domain, self.home.keys()[0], name, wanted)
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from fedtrail.errors import FedtrailError
 from fedtrail.ipfs import swarm
 from fedtrail.member.home import Home
+from fedtrail.protocol.bodies import MAX_NODES, Announcement
 from fedtrail.protocol.eip712 import word
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.members import Member
-from fedtrail.protocol.v1.details import MAX_NODES
 from fedtrail.protocol.violations import Violation
 
 if TYPE_CHECKING:
@@ -39,10 +39,10 @@ def has_moved(home: Home, member: Member) -> bool:
 def announce(home: Home, actor: "Actor") -> None:
     """Put the addresses of this member's node on the record, if they have changed."""
     if has_moved(home, member := actor.member):
-        details = "\n".join(_addresses(home)).encode()
+        body = Announcement(_addresses(home))
         try:
             actor.send(
-                actor.statement(Kind.ANNOUNCE, context=word(member.announcements), details=details)
+                actor.statement(Kind.ANNOUNCE, context=word(member.announcements), body=body)
             )
         except Violation as violation:
             if violation.rule != "already_submitted":  # Else another of its roles just has.

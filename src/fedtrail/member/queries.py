@@ -1,12 +1,17 @@
 """The client's quick questions. They need no password, no Kubo node and no NumPy."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from fedtrail.ipfs.cids import cid_text
+from fedtrail.chain import contracts
+from fedtrail.chain.pointer import deployment_at
+from fedtrail.chain.rpc import ChainRpc
+from fedtrail.errors import InputError
 from fedtrail.member.home import HomeClient
 from fedtrail.member.status import LiveStatus
+from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.members import Member, Members
 from fedtrail.protocol.recalls import Recalls
@@ -31,7 +36,7 @@ class Published:
     def of(release: Release, recalls: Recalls) -> "Published":
         record, status = release.record, "public" if release.public else "sealed"
         if recall := recalls.of(record):
-            through = "" if recall.release is release else f" with {recall.release.ref}"
+            through = "" if recall.model == record else f" with {recall.ref}"
             status = f"recalled{through}: {recall.notice.reason}"
         return Published(
             ref=release.ref,
@@ -65,6 +70,17 @@ class Queries(HomeClient):
         with self.home.chain() as chain:
             tasks = chain.ledger.tasks.values() if number is None else [chain.ledger.task(number)]
             return [LiveStatus(chain, task).read() for task in tasks]
+
+    def abi(self, *, rpc: str | None = None, registry: str | None = None) -> dict[str, Any]:
+        """Each contract's `address` and `abi`: of this home's deployment, or of the one named."""
+        if bool(rpc) != bool(registry):
+            raise InputError("Give --rpc and --registry together.")
+        with closing(ChainRpc(rpc or self.home.deployment().rpc)) as node:
+            registry = deployment_at(node, registry or self.home.deployment().registry).registry
+            return {
+                name: {"address": contracts.address_of(node, registry, name), "abi": built["abi"]}
+                for name, built in contracts.compiled().items()
+            }
 
     def watch(self, number: int) -> Iterator[dict[str, Any]]:
         """A task's `status`, whenever it may have changed, until it has ended."""

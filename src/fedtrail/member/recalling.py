@@ -52,13 +52,13 @@ def recall_releases(
     before = Recalls(ledger, me)
     own = [r for r in releases if me in (r.record.author, ledger.members.operator)]
     holders = _holders(ledger)
-    same = {r.record: holders.get(content_of(ledger, r).digest, []) for r in own}
+    same = {r.record: holders.get(content_of(ledger, r.record).digest, []) for r in own}
     public = {
         r.record: not only_this and _stops_copies(actor, r, same[r.record], reached) for r in own
     }
     # Those that need no content go first, so that missing content delays no other.
     for release in sorted(own, key=lambda release: public[release.record] is None):
-        if not release.recall:
+        if not _is_recalled_already(ledger, release, me, only_this):
             stops = public[release.record]
             stops = _is_true_copy(home, actor, release) if stops is None else stops
             notice = Notice(reason=reason, cause=cause, copies=stops, descendants=not only_this)
@@ -77,6 +77,14 @@ def recall_releases(
     )
 
 
+def _is_recalled_already(ledger: Ledger, release: Release, me: int, only_this: bool) -> bool:
+    """A publisher's narrow recall must not stand in the way of the operator's wider one."""
+    earlier = ledger.releases.recalls.get(release.record.index, ())
+    return any(
+        only_this or recall.by_operator or recall.record.author == me for recall in earlier
+    ) or (bool(earlier) and me != ledger.members.operator)
+
+
 def _holders(ledger: Ledger) -> dict[bytes, list[Record]]:
     """The releases, first models and signed-off results, by the digest that each claims."""
     holders: dict[bytes, list[Record]] = {}
@@ -90,7 +98,7 @@ def _stops_copies(
     actor: Actor, release: Release, same: Sequence[Record], reached: Collection[int] | None
 ) -> bool | None:
     """Whether the recall should stop the `same` content. None if only the content can tell."""
-    ledger, content = actor.ledger, content_of(actor.ledger, release)
+    ledger, content = actor.ledger, content_of(actor.ledger, release.record)
     if reached is not None:
         origins = (copied_model(ledger, record) or record for record in (content, *same))
         if min(origin.index for origin in origins) not in reached:

@@ -21,15 +21,17 @@ from fedtrail.ipfs import swarm
 from fedtrail.ipfs.kubo import KuboNode
 from fedtrail.member import peers
 from fedtrail.member.doctor import Check, examine
-from fedtrail.member.home import Home, HomeClient
+from fedtrail.member.home import Confirm, Home, HomeClient, agreed
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
+from fedtrail.protocol.versions import NEWEST
 from fedtrail.support.http import host_of
 from fedtrail.support.locks import locked
 from fedtrail.support.retry import retry_transient
 
 _LOCK_SECONDS = 900.0
+_FOR_MEMBERS = "for-members.json"
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +108,32 @@ class Setup(HomeClient):
         if swarm_listen or swarm_port:
             _announce(home)
         return running
+
+    def upgrade(self, *, confirm: Confirm = agreed) -> Deployment:
+        """Move this home from a deployment of version 1 to its successor. Safe to repeat.
+
+        The operator's call deploys the successor, and ends any task that is still running. Each
+        member's call then checks that successor, and follows it.
+
+        Returns:
+            The home's deployment from now on.
+
+        Raises:
+            FedtrailError: This is a member's home, and the operator has not upgraded yet.
+        """
+        from fedtrail.member.upgrading import successor_of
+
+        if (home := self.home).deployment().format < NEWEST and persistent.known_chain(
+            home.services
+        ):
+            resume(home)
+        with _setup_lock(home):
+            if home.deployment().format < NEWEST:
+                successor_of(home, confirm).save(home.deployment_file)
+            # New members join with this file, which must not lead them to version 1.
+            if (path := home.folder / _FOR_MEMBERS).exists():
+                structs.replace(home.deployment(), rpc=Deployment.load(path).rpc).save(path)
+        return home.deployment()
 
     def down(self) -> bool:
         """Stop this home's chain and Kubo, whose data stays. False if nothing was running."""
@@ -194,7 +222,12 @@ class Setup(HomeClient):
 def _announce(home: Home) -> None:
     """Tell the others where the node listens now, so that no running role needs a restart."""
     member = home.ledger().members.by_address.get(home.address() or b"")
-    if member and member.revoked_at is None and peers.has_moved(home, member):
+    if (
+        home.deployment().format == NEWEST
+        and member
+        and member.revoked_at is None
+        and peers.has_moved(home, member)
+    ):
         with home.actor() as actor:
             peers.announce(home, actor)
 
@@ -241,7 +274,7 @@ def _write_for_members(home: Home, out: Path | None, rpc: str | None) -> Path:
             "The node's address may hold an API key, so the members' file leaves it out. They "
             "name their own with `fedtrail up --join FILE --rpc URL`, or you with --members-rpc."
         )
-    path = out or home.folder / "for-members.json"
+    path = out or home.folder / _FOR_MEMBERS
     structs.replace(deployment, rpc=rpc).save(path)
     return path
 
@@ -252,7 +285,8 @@ def join_deployment(home: Home, path: Path, rpc: str | None = None) -> None:
     if home.joined and home.deployment().domain != deployment.domain:
         raise InputError(
             f"{home.folder} already belongs to another deployment. "
-            "Set FEDTRAIL_HOME to a new folder for this one."
+            "Set FEDTRAIL_HOME to a new folder for this one. If this one continues it, "
+            "run `fedtrail upgrade`."
         )
     if not rpc and home.joined and home.deployment().rpc != deployment.rpc:
         rpc = home.deployment().rpc

@@ -9,15 +9,16 @@ from fedtrail.exchange.recalled import RecallCheck
 from fedtrail.lineage.steps import title_of
 from fedtrail.protocol import tensors
 from fedtrail.protocol.ancestry import (
-    copied_model,
     known_model,
     owner_of,
     parents_of,
+    same_model,
     unnamed_start,
 )
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import MAX_MODEL_BYTES
+from fedtrail.protocol.reader import MAX_MODEL_BYTES, digests_in
+from fedtrail.protocol.recalls import content_of
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
@@ -30,7 +31,7 @@ def starting_model(actor: Actor, start: str, recalls: RecallCheck) -> tuple[Tens
     if is_path(start) and Path(start).is_file():
         model = _parsed(Path(start).read_bytes(), start)
         recalls.path(Path(start), start)
-        if parent := known_model(actor.ledger, tensors.digest(model), actor.member.id):
+        if parent := known_model(actor.ledger, digests_in(actor.ledger, model), actor.member.id):
             recalls.model(parent)
         return model, parent
     recalls.model(parent := find_parent(actor.reader, start))
@@ -40,7 +41,7 @@ def starting_model(actor: Actor, start: str, recalls: RecallCheck) -> tuple[Tens
         raise InputError(f"{start} is over 16 GiB, too large to be a task's model.")
     release = actor.ledger.releases.by_index[parent.index]
     model = _parsed(b"".join(checked_content(actor.reader, release)), start)
-    recalls.digest(tensors.digest(model), start, owner_of(actor.ledger, parent))
+    recalls.digests(digests_in(actor.ledger, model), start, owner_of(actor.ledger, parent))
     return model, parent
 
 
@@ -55,11 +56,14 @@ def start_line(ledger: Ledger, task: Task) -> str:
     """Where a task's first model is from, for a member who is asked to join."""
     parents = parents_of(ledger, task.opening)
     if not parents:
-        return "It starts from a model of its issuer's, which names no parent."
+        return (
+            "It starts from a model of its issuer's, which names no parent: its origin is unknown."
+        )
     name = ledger.members.name
     sources = [f"the {title_of(ledger, p)} ({name(owner_of(ledger, p))}'s)" for p in parents]
-    digests = {(copied_model(ledger, parent) or parent).digest for parent in parents}
-    way = "It starts" if task.opening.digest in digests else "Its issuer says that it starts"
+    same = same_model(ledger, task.opening)
+    is_shown = same and content_of(ledger, same).digest == task.opening.digest
+    way = "It starts" if is_shown else "Its issuer says that it starts"
     return f"{way} from {listed(sources, 5)}."
 
 
@@ -69,4 +73,4 @@ def check_start(actor: Actor, task: Task, *, allow_recalled: bool = False) -> No
     recalls = RecallCheck(ledger, actor.member.id, allow=allow_recalled)
     for parent in filter(None, (*parents_of(ledger, task.opening), unnamed_start(ledger, task))):
         recalls.model(parent)
-    recalls.digest(task.opening.digest, f"Task {task.id}'s first model", task.issuer)
+    recalls.digests([task.opening.digest], f"Task {task.id}'s first model", task.issuer)

@@ -9,8 +9,8 @@ from typing import Any
 from fedtrail.chain.client import Chain
 from fedtrail.chain.health import Health
 from fedtrail.member.waits import Wait, waits
+from fedtrail.protocol.cuts import cuts_in
 from fedtrail.protocol.tasks import Task
-from fedtrail.protocol.terms import RULES, SCORE_UNIT
 from fedtrail.support.text import listed
 
 _NAMES_SHOWN = 12
@@ -69,7 +69,7 @@ def status(
         "sent": list(map(name, sorted(sent))),
         "faults": health.faults if health else [],
         "history": [
-            {"round": r.number, "outcome": r.outcome, "score": r.score}
+            {"round": r.number, "outcome": r.outcome, "score": r.score, "cuts": cuts_in(task, r)}
             for r in task.rounds
             if r.closed_by
         ],
@@ -82,6 +82,7 @@ def status_lines(facts: dict[str, Any]) -> list[str]:
     for past in facts["history"]:
         score = "" if past["score"] is None else f", score {past['score']:.4f}"
         lines.append(f"round {past['round']}: {past['outcome'].replace('_', ' ')}{score}")
+        lines += (f"  in round {past['round']}, {cut}" for cut in past["cuts"])
     progress = f", round {facts['round']} of {facts['rounds']}" if facts["round"] else ""
     lines.append(f"task {facts['task']}: {facts['status']}{progress}")
     for wait in facts["waiting"]:
@@ -96,35 +97,6 @@ def status_lines(facts: dict[str, Any]) -> list[str]:
             f"  waiting for the chain to confirm what {listed(facts['sent'], _NAMES_SHOWN)} sent"
         )
     return lines + [f"  {fault}" for fault in facts["faults"]]
-
-
-def terms_lines(task: Task) -> list[str]:
-    """The terms that a member weighs before it joins."""
-    terms, policy, name = task.terms, task.terms.policy, task.members.name
-    title = f" {policy.name!r}" if policy.name else ""
-    job = f", for the job {policy.job!r}" if policy.job else ""
-    theta = "" if terms.theta is None else f", θ = {terms.theta / SCORE_UNIT:g}"
-    lines = [
-        f"Task {task.id}{title}{job}, issued by {name(task.issuer)}.",
-        f"At most {terms.rounds} rounds, {terms.deadlines.update} s an update, "
-        f"δ = {policy.delta}{theta}.",
-        f"Global server: {name(terms.global_server)}. "
-        f"Auditors: {listed(list(map(name, policy.auditors)), _NAMES_SHOWN) or 'none'}.",
-    ]
-    for number, area in enumerate(terms.areas):
-        members = listed(list(map(name, area.participants)), _NAMES_SHOWN)
-        lines.append(
-            f"  {terms.area_name(number)}: server {name(area.server)}; participants {members}"
-        )
-    if policy.rules != RULES:
-        lines.append(f"Rules, which are not the default ones: {policy.rules}")
-    if policy.settings:
-        lines.append(f"Settings: {policy.settings}")
-    if terms.clustering:
-        lines.append(f"Participants also send means of groups of {policy.min_group} or more.")
-    if policy.within_areas == "samples":
-        lines.append("Each participant's number of samples will be public.")
-    return lines
 
 
 def _moment(seconds: int) -> str:

@@ -13,18 +13,20 @@ from fedtrail.fl.training.job import Job
 from fedtrail.jobs.code import code_for, explaining, planned_settings
 from fedtrail.jobs.installed import installed_job
 from fedtrail.member import peers
+from fedtrail.member.agreement import agreement_lines
 from fedtrail.member.home import Confirm, HomeClient, agreed
-from fedtrail.member.starting import check_start, start_line, starting_model
-from fedtrail.member.status import terms_lines
+from fedtrail.member.starting import check_start, starting_model
 from fedtrail.member.terms_file import read_terms
 from fedtrail.protocol import tensors
 from fedtrail.protocol.members import Role
+from fedtrail.protocol.reader import digest_in
+from fedtrail.protocol.recalls import content_of
 from fedtrail.protocol.tasks import Task
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.consent import join_task, positions_to_join
 from fedtrail.roles.issuer import cancel_task, open_task
 from fedtrail.roles.participant import Participant
-from fedtrail.roles.positions import readers_of, roles_of
+from fedtrail.roles.positions import roles_of
 from fedtrail.support.files import require_new_file, write_file
 
 log = logging.getLogger(__name__)
@@ -68,14 +70,9 @@ class Tasks(HomeClient):
     ) -> None:
         """Consent to a task's terms. `show` first gets them a line at a time, with the readers."""
         with peers.in_swarm(self.home) as actor:
-            task, members = actor.ledger.task(number), actor.ledger.members
-            positions = positions_to_join(actor, task)
-            readers = {m for position in positions for m in readers_of(task, position)}
-            readers.discard(actor.member.id)
-            others = (members.name(m) for m in sorted(readers) if not members.is_revoked(m))
-            for line in (*terms_lines(task), start_line(actor.ledger, task)):
+            task = actor.ledger.task(number)
+            for line in agreement_lines(actor.ledger, task, positions_to_join(actor, task)):
                 show(line)
-            show(f"What you send can be read by: {', '.join(others) or 'nobody else'}.")
             check_start(actor, task, allow_recalled=allow_recalled)
             confirm("Join?")
             actor.chain.sync()
@@ -162,7 +159,9 @@ def open_from_file(
                     "Check the model, the code and the settings.".format(*difference)
                 )
     parents = (parent.index,) if parent else ()
-    terms = replace(terms, policy=structs.replace(policy, parents=parents))
+    source = parent and content_of(actor.ledger, parent)
+    is_same = bool(source and source.digest == digest_in(source.domain, first))
+    terms = replace(terms, policy=structs.replace(policy, parents=parents, same_as_parent=is_same))
     opened = open_task(actor, terms, first)
     for task in actor.ledger.tasks.values():
         if task is not opened and not task.ended and task.terms == opened.terms:

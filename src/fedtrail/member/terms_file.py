@@ -12,11 +12,11 @@ from fedtrail.errors import InputError
 from fedtrail.fl.rules.registry import UnknownRules, rules_of, with_defaults
 from fedtrail.jobs.installed import installed_job
 from fedtrail.protocol.members import Members
-from fedtrail.protocol.terms import Area, Deadlines, Policy, Terms, score_units
+from fedtrail.protocol.terms import Area, Deadlines, Policy, Terms, score_units, weighting
 from fedtrail.support.files import read_small
 
 _Member = str | int
-_DERIVED = ("format", "area_names", "auditors", "parents")
+_DERIVED = ("format", "area_names", "auditors", "parents", "same_as_parent", "has_target")
 
 
 class _Area(msgspec.Struct, forbid_unknown_fields=True):
@@ -59,6 +59,9 @@ def read_terms(path: Path, members: Members) -> Terms:
         fields |= {"area_names": names, "auditors": [members.find(m).id for m in frame.auditors]}
         if plugin := installed_job(str(fields.get("job"))):
             fields = {**plugin.terms, **fields}
+        fields |= weighting(
+            frame.target is not None, fields.get("delta"), fields.get("across_areas")
+        )
         if fields.get("bound") is False:  # TOML has no null.
             fields["bound"] = None
         policy = msgspec.convert(fields, Policy)

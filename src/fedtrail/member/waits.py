@@ -34,6 +34,8 @@ def waits(task: Task, now: int) -> list[Wait]:
     if not _is_usable(task, task.channel_of(task.round.base)):
         return [Wait("a base model under a usable key", [task.issuer], limit)]
     areas = (area for area in range(len(terms.areas)) if not task.is_settled(area, now))
+    # A server that must wait for other areas' lists owes nothing yet.
+    areas = (a for a in areas if task.can_fuse(a, now) or not task.list_is_closed(a, now))
     if pending := [_area_wait(task, area, now) for area in areas]:
         return pending
     if not _is_usable(task, task.fresh_channel(Purpose.GLOBAL_MODELS)):
@@ -50,7 +52,7 @@ def _area_wait(task: Task, area: int, now: int) -> Wait:
             return Wait(f"a usable key for {inputs}", [task.terms.global_server], task.deadline)
         if (secret := task.shared_secret(task.round_type)) and not _is_usable(task, secret):
             return Wait(f"a usable secret for {inputs}", [secret.author], task.deadline)
-        return Wait(inputs, task.missing(area), task.deadline)
+        return Wait(inputs, task.missing(area), task.list_closes_at(area))
     if 1 + area not in task.joined:
         return Wait(f"joining as {name}'s server", [server], task.settles_at(area))
     if task.list_is_closed(area, now):
@@ -63,7 +65,7 @@ def _area_wait(task: Task, area: int, now: int) -> Wait:
         return Wait(f"{name}'s model", [server], task.settles_at(area))
     if not _is_usable(task, task.fresh_channel(Purpose.UPDATES, area)):
         return Wait(f"a usable key for {name}'s updates", [server], task.deadline)
-    return Wait(f"updates in {name}", task.missing(area), task.deadline)
+    return Wait(f"updates in {name}", task.missing(area), task.list_closes_at(area))
 
 
 def _is_usable(task: Task, channel: Record | None) -> bool:

@@ -4,6 +4,8 @@ A child signs its ancestry: a task or a release descends only from records that 
 named. Any member can sign any digest, so a digest that merely matches makes nobody an ancestor.
 """
 
+from collections.abc import Iterable
+
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import Record
@@ -47,19 +49,41 @@ def copied_model(ledger: Ledger, record: Record) -> Record | None:
     return None
 
 
+def same_model(ledger: Ledger, model: Record) -> Record | None:
+    """The parent whose very tensors a release or a first model holds, as its author says.
+
+    The digests show that within one version of the protocol. Across two, the audit checks it.
+    """
+    if model.kind not in (Kind.OPEN, Kind.FIRST_MODEL):
+        return copied_model(ledger, model)
+    parents = parents_of(ledger, model)
+    if parents and ledger.tasks[model.task].terms.policy.same_as_parent:
+        source = copied_model(ledger, parents[0]) or parents[0]
+        if source.kind is not Kind.PUBLISH and source.domain != model.domain:
+            return parents[0]
+    return next((p for p in parents if (copied_model(ledger, p) or p).digest == model.digest), None)
+
+
+def whole_size(ledger: Ledger, model: Record) -> int:
+    """About the size of a model's file. A global model may store only a part of itself."""
+    first = model.kind is Kind.GLOBAL_MODEL and ledger.tasks[model.task].first_model
+    return first.size if first else model.size
+
+
 def took_part(task: Task, member: int) -> bool:
     """Whether a member opened or joined a task. Being named in its terms takes no consent."""
     positions = task.terms.positions.get(member, ())
     return member == task.issuer or any(position in task.joined for position in positions)
 
 
-def known_model(ledger: Ledger, digest: bytes, member: int) -> Record | None:
-    """The model that a member's file with this tensor digest can be taken to be.
+def known_model(ledger: Ledger, digests: Iterable[bytes], member: int) -> Record | None:
+    """The model that a member's file with one of these digests can be taken to be.
 
     It is the earliest that was signed off, in a task that this member or the operator took part
     in. No stranger's task can then pass itself off as the file's source.
     """
-    for model in ledger.results.get(digest, ()):
+    claims = (model for digest in digests for model in ledger.results.get(digest, ()))
+    for model in sorted(claims, key=lambda record: record.index):
         task = ledger.tasks[model.task]
         vouched = took_part(task, member) or took_part(task, ledger.members.operator)
         if vouched and is_adopted(ledger, model):
@@ -72,6 +96,6 @@ def unnamed_start(ledger: Ledger, task: Task) -> Record | None:
 
     It is no ancestor, and no audit rests on it. Impact and recalls follow it, to be safe.
     """
-    model = known_model(ledger, task.opening.digest, task.issuer)
+    model = known_model(ledger, [task.opening.digest], task.issuer)
     is_earlier = model and model.index < task.opening.index
     return model if is_earlier and not parents_of(ledger, task.opening) else None

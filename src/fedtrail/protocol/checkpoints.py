@@ -17,7 +17,7 @@ class Checkpoint:
     deployment: bytes
     count: int
     head: bytes
-    version: int = 1  # Of the deployment's protocol.
+    version: int  # Of the deployment's protocol.
 
     def __str__(self) -> str:
         return f"fedtrail{self.version}:{self.deployment.hex()}:{self.count}:{self.head.hex()}"
@@ -29,7 +29,7 @@ class Checkpoint:
         if not match or int(match[1]) not in VERSIONS:
             raise InputError(
                 f"{text.strip()[:40]!r} is not a checkpoint. "
-                "One reads fedtrail1:DEPLOYMENT:COUNT:HEAD, as in a run's checkpoint.txt."
+                "One reads fedtrail2:DEPLOYMENT:COUNT:HEAD, as in a run's checkpoint.txt."
             )
         deployment, head = bytes.fromhex(match[2]), bytes.fromhex(match[4])
         return Checkpoint(deployment, int(match[3]), head, int(match[1]))

@@ -32,7 +32,7 @@ class Domain:
     chain_id: int
     registry: bytes
     nonce: bytes
-    version: int = 1  # Of the protocol.
+    version: int  # Of the protocol.
 
     @cached_property
     def id(self) -> bytes:

@@ -1,7 +1,7 @@
-"""Sealing content to a channel's key, and wrapping that key to its readers. Version 1.
+"""Sealing content to a channel's key, and wrapping that key to its readers.
 
-An envelope is a content key under HPKE, then the content in AES-GCM segments whose nonces count
-up and mark the last one, so that it streams and cannot be cut, reordered or extended.
+A release's envelope is a content key under HPKE, then the content in AES-GCM segments whose
+nonces count up and mark the last one, so that it streams and cannot be cut, reordered or extended.
 """
 
 import secrets
@@ -15,35 +15,28 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from fedtrail.errors import FedtrailError
 from fedtrail.protocol.bodies import Keyring
-from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.members import Members
-from fedtrail.protocol.records import Record, Statement
-from fedtrail.protocol.v1.wire import place_of
+from fedtrail.protocol.records import Record
 from fedtrail.support.streams import Chunk, rechunk
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _ENVELOPE = b"FTE\x01"
 _KEYRING = b"FTK\x01"
-_WRAP_BYTES = 80
+WRAP_BYTES = 80
 _SEGMENT = 1 << 20
 _TAG_BYTES = 16
 _CURVE_POINTS = 8 * (2**252 + 0x14DEF9DEA2F79CD65812631A5CF5D3ED)
-_KEYRING_ENTRY = struct.Struct(f">I{_WRAP_BYTES}s")
+_KEYRING_ENTRY = struct.Struct(f">I{WRAP_BYTES}s")
 
 
 class SealError(FedtrailError):
     """An envelope or a keyring does not open, or a key cannot be sealed to."""
 
 
-def binding(domain: Domain, statement: Statement) -> bytes:
-    """Ties sealed bytes to their statement, so that nobody can submit another's as their own."""
-    return b"fedtrail seal 1" + domain.id + struct.pack(">BIIIH", *place_of(statement))
-
-
 def seal(content: Iterable[Chunk], public_key: bytes, bound_to: bytes) -> Iterator[bytes]:
     """The envelope of `content`, piece by piece."""
     key = secrets.token_bytes(32)
-    yield _ENVELOPE + _wrap(key, public_key, bound_to)
+    yield _ENVELOPE + wrap_secret(key, public_key, bound_to)
     cipher = AESGCM(key)
     for number, segment in enumerate(rechunk(content, _SEGMENT)):
         yield cipher.encrypt(_nonce(number, len(segment) < _SEGMENT), segment, None)
@@ -52,11 +45,11 @@ def seal(content: Iterable[Chunk], public_key: bytes, bound_to: bytes) -> Iterat
 def unseal(envelope: Iterable[Chunk], key: X25519PrivateKey, bound_to: bytes) -> Iterator[bytes]:
     """The content, piece by piece. It is whole only if the iterator ends without an error."""
     full = _SEGMENT + _TAG_BYTES
-    pieces = rechunk(envelope, full, first=len(_ENVELOPE) + _WRAP_BYTES)
+    pieces = rechunk(envelope, full, first=len(_ENVELOPE) + WRAP_BYTES)
     header = bytes(next(pieces))
-    if not header.startswith(_ENVELOPE) or len(header) < len(_ENVELOPE) + _WRAP_BYTES:
+    if not header.startswith(_ENVELOPE) or len(header) < len(_ENVELOPE) + WRAP_BYTES:
         raise SealError("the content is not an envelope of version 1")
-    cipher = AESGCM(_unwrap(header[len(_ENVELOPE) :], key, bound_to))
+    cipher = AESGCM(unwrap_secret(header[len(_ENVELOPE) :], key, bound_to))
     for number, segment in enumerate(pieces):
         try:
             yield cipher.decrypt(_nonce(number, len(segment) < full), segment, None)
@@ -67,7 +60,7 @@ def unseal(envelope: Iterable[Chunk], key: X25519PrivateKey, bound_to: bytes) ->
 def can_seal_to(public_key: bytes) -> bool:
     """False for a key of low order, such as all zeros, which HPKE refuses."""
     try:
-        _wrap(bytes(32), public_key, b"")
+        wrap_secret(bytes(32), public_key, b"")
     except SealError:
         return False
     return True
@@ -92,7 +85,7 @@ def make_keyring(key: X25519PrivateKey, readers: Mapping[int, bytes], bound_to: 
     entries = []
     for member in sorted(readers):
         try:
-            wrap = _wrap(key.private_bytes_raw(), readers[member], bound_to)
+            wrap = wrap_secret(key.private_bytes_raw(), readers[member], bound_to)
         except SealError:
             wrap = b""  # A member that certified a useless key must not stop the others.
         entries.append(_KEYRING_ENTRY.pack(member, wrap))
@@ -111,7 +104,7 @@ def unwrap_key(
     wrap: bytes, own: X25519PrivateKey, public_key: bytes, bound_to: bytes
 ) -> X25519PrivateKey:
     """The private half of `public_key`. Checking the pair makes all readers see one content."""
-    key = _canonical(_unwrap(wrap, own, bound_to))
+    key = _canonical(unwrap_secret(wrap, own, bound_to))
     if key.public_key().public_bytes_raw() != public_key:
         raise SealError("the wrapped key is not the one on the record")
     return key
@@ -129,14 +122,14 @@ def _canonical(secret: bytes) -> X25519PrivateKey:
     return X25519PrivateKey.from_private_bytes(scalar.to_bytes(32, "little"))
 
 
-def _wrap(secret: bytes, public_key: bytes, bound_to: bytes) -> bytes:
+def wrap_secret(secret: bytes, public_key: bytes, bound_to: bytes) -> bytes:
     try:
         return _SUITE.encrypt(secret, X25519PublicKey.from_public_bytes(public_key), info=bound_to)
     except ValueError:
         raise SealError("the recorded X25519 key has low order and cannot be used") from None
 
 
-def _unwrap(wrap: bytes, key: X25519PrivateKey, bound_to: bytes) -> bytes:
+def unwrap_secret(wrap: bytes, key: X25519PrivateKey, bound_to: bytes) -> bytes:
     try:
         return _SUITE.decrypt(wrap, key, info=bound_to)
     except (InvalidTag, ValueError):

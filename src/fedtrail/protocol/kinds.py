@@ -11,8 +11,19 @@ class Kind(StrEnum):
     ROTATE = "rotate"
     HANDOVER = "handover"
     ANNOUNCE = "announce"
+    INVITE = "invite"
+    UNINVITE = "uninvite"
+    ACCEPT = "accept"
+    STEWARDS = "stewards"
+    ENDORSE = "endorse"
+    NOTE = "note"
+    SUCCEED = "succeed"
+    CARRY_MEMBERS = "carry members"
+    CARRY_MODELS = "carry models"
     OPEN = "open"
     JOIN = "join"
+    ADD = "add"
+    LEAVE = "leave"
     CHANNEL = "channel"
     CANCEL = "cancel"
     FIRST_MODEL = "first model"
@@ -26,6 +37,9 @@ class Kind(StrEnum):
     TIMEOUT = "timeout"
     SHARE = "share"
     PUBLISH = "publish"
+    PUBLISHER = "publisher"
+    STAGE = "stage"
+    APPROVE = "approve"
     RECALL = "recall"
 
     @property
@@ -35,16 +49,20 @@ class Kind(StrEnum):
     @property
     def has_task(self) -> bool:
         """Whether the contracts check the statement's task. Elsewhere it is any number."""
-        return self not in _OUTSIDE_TASKS
+        return self in _IN_ROUNDS or self in _OF_TASKS
 
     @property
     def has_round(self) -> bool:
         """Whether the contracts check the statement's round. Elsewhere it is any number."""
-        return self.has_task and self not in (Kind.OPEN, Kind.JOIN, Kind.CHANNEL, Kind.CANCEL)
+        return self in _IN_ROUNDS
 
 
-_OF_MEMBERS = (Kind.ADMIT, Kind.REVOKE, Kind.ROTATE, Kind.HANDOVER, Kind.ANNOUNCE)
-_OUTSIDE_TASKS = (*_OF_MEMBERS, Kind.SHARE, Kind.PUBLISH, Kind.RECALL)
+_OF_TASKS = {Kind.OPEN, Kind.JOIN, Kind.ADD, Kind.LEAVE, Kind.CHANNEL, Kind.CANCEL}
+_IN_ROUNDS = {
+    *(Kind.FIRST_MODEL, Kind.UPDATE, Kind.GROUP_MEANS),
+    *(Kind.AREA_MODEL, Kind.GLOBAL_MODEL, Kind.CLUSTERING),
+    *(Kind.SIGN_OFF, Kind.DISPUTE, Kind.TIMEOUT),
+}
 
 
 class Purpose(IntEnum):

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from enum import IntFlag
 
 from fedtrail.errors import InputError
-from fedtrail.protocol.bodies import Admission
-from fedtrail.protocol.eip712 import Domain
+from fedtrail.protocol.bodies import Admission, Invitation, Quorum, Ticket
 from fedtrail.protocol.keys import PublicKeys
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.names import appearance, spelled
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.violations import ROLE_NAMES, require
+
+MAX_NAME_BYTES = 64
 
 
 class Role(IntFlag):
@@ -65,7 +66,6 @@ class Member:
 class Members:
     """The registry."""
 
-    domain: Domain
     by_id: dict[int, Member] = field(default_factory=dict)
     by_address: dict[bytes, Member] = field(default_factory=dict)  # Former keys too.
     by_name: dict[bytes, Member] = field(default_factory=dict)
@@ -75,6 +75,10 @@ class Members:
     operator: int = 1
     epoch: int = 0
     key_changes: list[tuple[int, int]] = field(default_factory=list)  # record index, member
+    stewards: Quorum = field(default_factory=lambda: Quorum(0, ()))
+    endorsements: set[tuple[bytes, int]] = field(default_factory=set)  # statement's hash, member
+    # By the address of the one-time key; None once it is used or cancelled.
+    invitations: dict[bytes, Invitation | None] = field(default_factory=dict)
 
     def name(self, member: int) -> str:
         return self.by_id[member].name if member in self.by_id else f"member {member}"
@@ -117,6 +121,9 @@ class Members:
         if not self.by_id and record.kind is Kind.ADMIT and record.author == self.operator:
             # The founder admits itself; the checkpoint pins who that is.
             return record.body_as(Admission).certified[:20]
+        if record.kind is Kind.ACCEPT:
+            require(record.author == 0, "wrong_author", record.author, 0)
+            return record.body_as(Ticket).ticket
         return self.active(record.author).key.address
 
     def active(self, member: int) -> Member:
@@ -131,6 +138,17 @@ class Members:
 
     def require_role(self, record: Record, role: Role) -> None:
         require(role in self.by_id[record.author].roles, "lacks_role", record.author, int(role))
+
+
+def admission(certified: bytes, roles: int, name: str) -> Admission:
+    """The body of the statement that admits a member. Raises InputError for an unusable name."""
+    encoded = name.encode(errors="replace")
+    if not 1 <= len(encoded) <= MAX_NAME_BYTES or name.isdecimal() or parse_address(name):
+        raise InputError(
+            f"{name[:70]!r} cannot be a member's name. "
+            f"Choose one of 1 to {MAX_NAME_BYTES} bytes that is not a number or an address."
+        )
+    return Admission(certified, roles, encoded)
 
 
 def parse_address(text: str) -> bytes | None:

@@ -1,21 +1,29 @@
 """Opening what records point to, the same way for a role and for an auditor."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 
-import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.protocol import envelopes, tensors
 from fedtrail.protocol.bodies import Channel, Keyring, Share
+from fedtrail.protocol.cids import NOWHERE
+from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
+from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
+from fedtrail.protocol.v1 import content as whole_models
+from fedtrail.protocol.v2.content import Envelope, Model, hashed
 from fedtrail.protocol.verdicts import Reason, Rejected
+from fedtrail.protocol.versions import binding
 from fedtrail.support.streams import Chunk
 from fedtrail.support.text import listed
 
@@ -40,7 +48,11 @@ class BadKeyring(SealError):
 
 
 class Reader:
-    """Holds private keys, and the channel keys unwrapped with them."""
+    """Holds private keys, and the channel keys unwrapped with them.
+
+    `skim` is a `Fetch` that need not hash the bytes. It is used only for a round's base, which its
+    digest vouches for, and on whose bytes no verdict rests.
+    """
 
     def __init__(
         self,
@@ -48,9 +60,13 @@ class Reader:
         keys: Sequence[Key],
         fetch: Fetch,
         unwrapped: dict[int, X25519PrivateKey] | None = None,
+        *,
+        skim: Fetch | None = None,
     ) -> None:
         self.ledger, self.keys, self.fetch = ledger, keys, fetch
         self._unwrapped = unwrapped or {}  # By the index of the channel's record.
+        self._skim, self._lock = skim, threading.RLock()
+        self._held: tuple[Record, Tensors] | None = None
 
     def wraps(self, channel: Record) -> dict[int, bytes]:
         """The keyring of a channel or a share, which must list exactly its readers."""
@@ -80,8 +96,11 @@ class Reader:
                 raise BadKeyring(self.ledger, channel, f"for member {member}, {error}") from None
         return self._unwrapped[channel.index]
 
-    def tensors(self, record: Record) -> Tensors:
+    def tensors(self, record: Record, base: Tensors | None = None) -> Tensors:
         """Fetch and open a task record's content, and check it against the signed digest.
+
+        Args:
+            base: For whoever judges a global model: its base, which is all that it may point to.
 
         Raises:
             Rejected: It is not what the record claims. Its reason goes into a server's verdict.
@@ -89,21 +108,30 @@ class Reader:
             BadKeyring: The channel's owner wrapped its key wrongly.
             Unavailable: No node serves the bytes.
         """
-        key = self.channel_key(public_checks(self.ledger, record))
-        envelope = iter(self.fetch(record))
-        # Memory is taken only as it is filled, in large pages.
-        content, filled = np.empty(record.size, np.uint8).data, 0
-        try:
-            for piece in envelopes.unseal(envelope, key, self._binding(record)):
-                content[filled : (filled := filled + len(piece))] = piece
-            opened = tensors.parse(content[:filled])
-        except (SealError, InputError):
-            for _ in envelope:
-                pass  # Raises if the copy, and not the author, is at fault.
-            raise Rejected(Reason.UNREADABLE, record) from None
-        if tensors.digest(opened) != record.digest:
-            raise Rejected(Reason.WRONG_DIGEST, record)
-        return opened
+        return self._open(record, self.fetch, base)
+
+    def base(self, record: Record) -> Tensors:
+        """`tensors`, for a first or global model. The last one is kept, and must not be changed."""
+        with self._lock:
+            if self._held is None or self._held[0] != record:
+                model = None
+                if self._skim:
+                    with suppress(Rejected):  # Only checked bytes can show whose fault that is.
+                        model = self._open(record, self._skim, None)
+                self._held = record, self.tensors(record) if model is None else model
+            return self._held[1]
+
+    def sources(self, record: Record) -> list[Record]:
+        """The first and global models whose envelopes hold the tensors of this one."""
+        model, task = self.base(record), self.ledger.tasks[record.task]
+        rounds = (
+            {place.round for place in model.places.values()} if isinstance(model, Model) else ()
+        )
+        return list(filter(None, map(task.model_of, rounds)))
+
+    def hold(self, record: Record, model: Tensors) -> None:
+        """Keep a global model that was just sealed or opened, and is likely to be the next base."""
+        self._held = record, model
 
     def release_key(self, release: Release) -> X25519PrivateKey:
         """The key of a release that is not public, from any share that reaches us."""
@@ -138,7 +166,74 @@ class Reader:
         raise NoKey(f"This key cannot open {what}. That takes the key, {owners}.")
 
     def _binding(self, record: Record) -> bytes:
-        return envelopes.binding(self.ledger.domain, record)
+        return binding(record.domain, record)
+
+    def _open(self, record: Record, fetch: Fetch, base: Tensors | None) -> Tensors:
+        key, streams = self.channel_key(public_checks(self.ledger, record)), []
+
+        def stream(source: Record) -> Iterator[Chunk]:
+            streams.append(iter(fetch(source)))
+            return streams[-1]
+
+        try:
+            opened, digest = _OPEN[record.domain.version](self, record, key, stream, base)
+        except (SealError, InputError):
+            for _ in chain(*streams):
+                pass  # Raises if the copy, and not the author, is at fault.
+            raise Rejected(Reason.UNREADABLE, record) from None
+        if digest != record.digest:
+            raise Rejected(Reason.WRONG_DIGEST, record)
+        return opened
+
+    def _open_whole(
+        self, record: Record, key: X25519PrivateKey, fetch: Fetch, base: Tensors | None
+    ) -> tuple[Tensors, bytes]:
+        opened = whole_models.unseal(fetch(record), record.size, key, self._binding(record))
+        return opened, whole_models.digest(opened)
+
+    def _open_by_tensor(
+        self, record: Record, key: X25519PrivateKey, fetch: Fetch, base: Tensors | None
+    ) -> tuple[Tensors, bytes]:
+        task = self.ledger.tasks[record.task]
+        envelope = Envelope(fetch(record), record.size, key, self._binding(record), record.round)
+        is_step = record.kind in (Kind.UPDATE, Kind.AREA_MODEL)
+        may_point = record.kind is Kind.GLOBAL_MODEL and envelope.size <= _first_size(task)
+        if isinstance(base, Model):
+            may_point = may_point and envelope.points_only_to(base)
+        if (envelope.on_base and not is_step) or (envelope.points and not may_point):
+            raise SealError("it refers to more than its base")
+        known = self._held[1] if self._held else None
+        if envelope.on_base:
+            known = self.base(self.ledger.round_of(record).base)
+
+        def earlier(number: int) -> Iterable[Chunk]:
+            if number >= record.round or not (source := task.model_of(number)):
+                raise SealError("it points to a round that has no model")
+            return fetch(source)
+
+        model = envelope.read(known if isinstance(known, Model) else Model(), earlier)
+        return model, model.digest
+
+
+_OPEN = {1: Reader._open_whole, 2: Reader._open_by_tensor}
+_DIGEST = {1: whole_models.digest, 2: tensors.digest}
+
+
+def digest_in(domain: Domain, model: Tensors, base: Tensors | None = None) -> bytes:
+    """The digest that a deployment's records give these tensors.
+
+    With the `base` that a `Reader` opened, tensors that equal its own are not hashed again.
+    """
+    return hashed(model, base).digest if isinstance(base, Model) else _DIGEST[domain.version](model)
+
+
+def digests_in(ledger: Ledger, model: Tensors) -> set[bytes]:
+    """`digest_in`, for each deployment of a history."""
+    return {digest_in(domain, model) for domain in ledger.domains}
+
+
+def _first_size(task: Task) -> int:
+    return min(task.first_model.size, MAX_MODEL_BYTES) if task.first_model else MAX_MODEL_BYTES
 
 
 def public_checks(ledger: Ledger, record: Record) -> Record:
@@ -146,9 +241,9 @@ def public_checks(ledger: Ledger, record: Record) -> Record:
     task = ledger.tasks[record.task]
     limit = MAX_MODEL_BYTES
     if record.round and task.first_model:
-        as_the_base = min(task.first_model.size, MAX_MODEL_BYTES) + _SLACK_BYTES
+        as_the_base = _first_size(task) + _SLACK_BYTES
         limit = task.rounds[record.round - 1].type.max_bytes or as_the_base
-    if not record.cid:
+    if record.cid in (b"", NOWHERE):
         raise Rejected(Reason.EMPTY, record)
     if record.size > limit:
         raise Rejected(Reason.OVERSIZED, record)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from fedtrail.protocol.bodies import Content, Fusion, Stored
-from fedtrail.protocol.eip712 import keccak
+from fedtrail.protocol.eip712 import Domain, keccak
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.verdicts import Verdict
 from fedtrail.protocol.violations import Violation
@@ -28,7 +28,8 @@ class Statement:
     context: bytes = NOTHING  # The hash of what it builds on.
     cid: bytes = b""  # Of the stored bytes.
     digest: bytes = NOTHING  # Of the plain content.
-    details: bytes = b""  # The body, in the protocol version's own layout.
+    # One of `bodies`; None if the kind has none, or it is malformed.
+    body: object = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,12 +38,10 @@ class Record(Statement):
 
     index: int
     time: int
-    tag: bytes  # The first bytes of the deployment's id.
+    domain: Domain = field(compare=False)  # Its deployment.
+    tag: bytes = b""  # The first bytes of that deployment's id, where the statement gives them.
     signature: bytes
     struct_hash: bytes  # What the signature is of. Later statements name this one by it.
-    body: object = field(
-        compare=False
-    )  # One of `bodies`; None if there is none, or it is malformed.
 
     def body_as(self, form: type[Body]) -> Body:
         """The typed body. Raises the violation `malformed` if it does not have this form."""
@@ -80,7 +79,7 @@ class RawRecord:
 
     @property
     def signed(self) -> bytes:
-        """The signed statement, as the contract was given it."""
+        """The signed statement."""
         return self.raw[TIME_BYTES:]
 
 

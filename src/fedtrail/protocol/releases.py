@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 
 from fedtrail.errors import InputError
-from fedtrail.protocol.bodies import Notice, Publication, ReleaseLabel
+from fedtrail.protocol.bodies import Notice, Publication, Quorum, ReleaseLabel
 from fedtrail.protocol.records import Record
 
 PUBLIC = 0  # In place of a channel: record 0 is always an admission.
-# What `publish` takes. The contract takes any bytes.
+MAX_PARENTS = 64
+# What `publish` takes. The contract takes more.
 NAME = re.compile(r"(?!task-?\d*$)(?=.*[^\d])\w[\w.\-/]{0,99}", re.ASCII)
 VERSION = re.compile(r"\w[\w.+\-]{0,39}", re.ASCII)
 
@@ -21,8 +22,9 @@ class Release:
     name: str
     version: str
     label: ReleaseLabel | None  # None if the publisher wrote one that cannot be read.
-    recall: Record | None = None
-    operator_recalled: bool = False  # Whether the recall's author was the operator at the time.
+    recall: Record | None = None  # The first.
+    approvals: dict[bytes, set[int]] = field(default_factory=dict)  # By stage.
+    stages: list[bytes] = field(default_factory=list)  # Those for which a quorum has approved it.
 
     @staticmethod
     def of(record: Record) -> "Release":
@@ -50,14 +52,49 @@ class Release:
 
 
 @dataclass
+class Name:
+    """Who may publish under a name, and who approves its releases."""
+
+    owner: int
+    revision: int = 0
+    publishers: set[int] = field(default_factory=set)
+    stages: dict[bytes, Quorum] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RecallRecord:
+    """One recall of a release or a task's model."""
+
+    model: Record
+    record: Record
+    by_operator: bool  # Whether it had the operator's powers at the time.
+
+    @property
+    def notice(self) -> Notice:
+        return self.record.body_as(Notice)
+
+
+@dataclass
 class ReleaseIndex:
-    """Every release, and the records that share their keys."""
+    """Every release, the records that share their keys, and every recall."""
 
     by_index: dict[int, Release] = field(default_factory=dict)
     by_hash: dict[bytes, Release] = field(default_factory=dict)
     by_name: dict[bytes, dict[bytes, Release]] = field(default_factory=dict)
     shares: dict[tuple[int, bytes], list[Record]] = field(default_factory=dict)  # author, key
     share_hashes: set[bytes] = field(default_factory=set)
+    names: dict[bytes, Name] = field(default_factory=dict)
+    recalls: dict[int, list[RecallRecord]] = field(default_factory=dict)  # By the model's index.
+
+    def add(self, release: Release) -> None:
+        record, body = release.record, release.record.body_as(Publication)
+        self.by_name.setdefault(body.name, {})[body.version] = release
+        self.by_index[record.index] = self.by_hash[record.struct_hash] = release
+
+    def add_recall(self, model: Record, record: Record, *, by_operator: bool) -> None:
+        self.recalls.setdefault(model.index, []).append(RecallRecord(model, record, by_operator))
+        if release := self.by_index.get(model.index):
+            release.recall = release.recall or record
 
     def versions(self, name: str) -> list[Release]:
         """A name's releases, oldest first."""

@@ -1,16 +1,17 @@
 """Named tensors: their digest, and their bytes in the safetensors format."""
 
-import hashlib
 import io
 import json
 import math
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Annotated, Any, BinaryIO, cast
 
 import msgspec
 import numpy as np
+from blake3 import blake3
 from numpy.typing import NDArray
 
 from fedtrail.errors import InputError
@@ -26,6 +27,7 @@ _INTEGERS = {"I64": "int64", "I32": "int32", "I16": "int16", "I8": "int8", "U8":
 DTYPES = _FLOATS | _INTEGERS | {"BOOL": "bool"}  # safetensors' names, and NumPy's and torch's.
 _MAX_HEADER_BYTES = 100_000_000  # The format's own limit.
 _METADATA = "__metadata__"
+_FIRST_LOOK, _COMPARED_AT_ONCE = 256, 1 << 20  # bytes
 _Size = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
 
 
@@ -46,13 +48,14 @@ def dtype_of(name: str) -> np.dtype[Any]:
 
 
 @cache
-def _name_of(dtype: np.dtype[Any]) -> str:
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """The safetensors name of a dtype."""
     return {known: name for name, known in DTYPES.items()}[str(dtype)]
 
 
 def is_float(tensor: NDArray[Any]) -> bool:
     """Whether the tensor holds floating-point numbers, bfloat16 included."""
-    return _name_of(tensor.dtype) in _FLOATS
+    return dtype_name(tensor.dtype) in _FLOATS
 
 
 class TensorFile(Tensors):
@@ -87,7 +90,7 @@ def layout_of(tensors: Mapping[str, Any]) -> Layout:
 
 def first_difference(first: Layout, second: Layout) -> tuple[str, str, str] | None:
     """The first tensor that differs between two layouts, and what it is in each."""
-    for name in sorted(first.keys() | second.keys()):
+    for name in () if first == second else sorted(first.keys() | second.keys()):
         one, other = (
             f"{m[name][0]} {list(m[name][1])}" if name in m else "absent" for m in (first, second)
         )
@@ -96,16 +99,37 @@ def first_difference(first: Layout, second: Layout) -> tuple[str, str, str] | No
     return None
 
 
+def is_same(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """Whether two tensors have the same dtype, shape and bits. Trained ones differ at once."""
+    if first is second or (first.dtype, first.shape) != (second.dtype, second.shape):
+        return first is second
+    one, other = bytes_of(first), bytes_of(second)
+    starts = [0, *range(_FIRST_LOOK, len(one), _COMPARED_AT_ONCE), len(one)]
+    return all(bytes(one[a:b]) == bytes(other[a:b]) for a, b in pairwise(starts))
+
+
 def digest(tensors: Tensors) -> bytes:
-    """SHA-256 of the names, dtypes, shapes and values, whatever file they came in."""
-    hasher = hashlib.sha256(b"fedtrail tensors 1")
-    for name in sorted(tensors):
-        tensor = tensors[name]
-        for text in (name.encode(), _name_of(tensor.dtype).encode()):
-            hasher.update(struct.pack(">I", len(text)) + text)
-        hasher.update(struct.pack(f">I{tensor.ndim}Q", tensor.ndim, *tensor.shape))
-        hasher.update(_values(tensor))
-    return hasher.digest()
+    """A model's digest: of its tensors' names and digests, whatever file they came in."""
+    return joined_digest({name: tensor_digest(tensors[name]) for name in tensors})
+
+
+def joined_digest(digests: Mapping[str, bytes]) -> bytes:
+    """A model's digest, given each of its tensors'."""
+    named = ((name.encode(), digests[name]) for name in sorted(digests))
+    rows = b"".join(len(name).to_bytes(4) + name + own for name, own in named)
+    return blake3(b"fedtrail model 2" + rows).digest()
+
+
+def tensor_digest(tensor: NDArray[Any]) -> bytes:
+    """The digest of one tensor's dtype, shape and values."""
+    return hasher_for(tensor).update(bytes_of(tensor)).digest()
+
+
+def hasher_for(tensor: NDArray[Any]) -> blake3:
+    """The hasher that gives a tensor's digest, once it has been given the values."""
+    shape = struct.pack(f">B{tensor.ndim}Q", tensor.ndim, *tensor.shape)
+    front = b"fedtrail tensor 2" + dtype_name(tensor.dtype).encode().ljust(4) + shape
+    return blake3(front.ljust(1024, b"\0"))  # The values begin on one of BLAKE3's chunks.
 
 
 def pieces(tensors: Tensors) -> Iterator[Chunk]:
@@ -118,11 +142,11 @@ def pieces(tensors: Tensors) -> Iterator[Chunk]:
     for name in names:
         (dtype, shape), start = layout[name], end
         end += math.prod(shape) * dtype.itemsize
-        header[name] = _TensorInfo(_name_of(dtype), shape, (start, end))
+        header[name] = _TensorInfo(dtype_name(dtype), shape, (start, end))
     encoded = msgspec.json.encode(header)
     encoded += b" " * (-len(encoded) % 8)
     yield len(encoded).to_bytes(8, "little") + encoded
-    yield from (_values(tensors[name]) for name in names)
+    yield from (bytes_of(tensors[name]) for name in names)
 
 
 def dump(tensors: Tensors) -> bytes:
@@ -183,5 +207,6 @@ def _tensor(entry: _TensorInfo, values: Chunk) -> NDArray[Any]:
     return np.frombuffer(values, dtype_of(entry.dtype)).reshape(entry.shape)
 
 
-def _values(tensor: NDArray[Any]) -> memoryview:
+def bytes_of(tensor: NDArray[Any]) -> memoryview:
+    """The values in row-major order. They are the tensor's own memory if it is contiguous."""
     return tensor.ravel().view(np.uint8).data

@@ -1,6 +1,7 @@
 """A task's terms, frozen when it opens."""
 
 import math
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -14,12 +15,13 @@ from fedtrail.protocol.round_types import CLUSTERING, FUSION, RoundType
 from fedtrail.support.documents import parse_json
 
 MAX_AREAS = 256
-MAX_PARTICIPANTS = 4000  # Their seats must fit in the transaction that opens the task.
+MAX_PARTICIPANTS = 3000  # Their seats must fit in the transaction that opens the task.
 MAX_K = 1000
+SAMPLE_CAP = 4  # × the lower median claim, with the bound on
 PRIVATE_GROUP = 5  # Smaller groups need each participant's explicit consent.
 SCORE_UNIT = 10**9
-RULES = {"screening": 1, "fusion": 1, "medoids": 1}  # The default rules, and their versions.
-TARGET = 0  # The target is always the first area.
+RULES = {"screening": 2, "fusion": 2, "medoids": 1}  # The default rules, and their versions.
+TARGET = 0  # A task that has a target lists it first.
 
 _Fraction = Annotated[float, Meta(ge=0, le=1)]
 _Name = Annotated[str, Meta(max_length=200)]
@@ -42,21 +44,25 @@ class Area:
 
     server: int
     participants: tuple[int, ...]
+    enough: int = 0  # Its list closes `grace` seconds after this many inputs. 0 turns that off.
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The terms that the roles follow and the audit checks, but the contracts need not know."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     name: _Name = ""
     area_names: tuple[_Name, ...] = ()
     auditors: tuple[int, ...] = ()
     parents: tuple[int, ...] = ()  # Record indexes of what the first model came from.
+    same_as_parent: bool = False  # The first model has exactly the first parent's tensors.
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    has_target: bool = False  # A round without the first area is then void.
     delta: _Fraction = 0.5
     within_areas: Literal["mean", "samples"] = "mean"
-    across_areas: Literal["distance", "mean"] = "distance"
+    across_areas: Literal["participants", "distance", "mean"] = "participants"
     bound: Annotated[float, Meta(ge=1, le=1e9)] | None = 2.0  # × the lower median step
+    non_negative: tuple[str, ...] = ()  # The tensors in which no value may be below 0.
     area_quorum: _Fraction = 0.5
     global_quorum: _Fraction = 0.5
     job: _Name = ""  # Says what the task is for. It never selects code that is not built in.
@@ -67,7 +73,21 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 
 class _Versioned(msgspec.Struct):
-    format: int = 1
+    format: int = 0
+
+
+def weighting(
+    target: bool, delta: float | None = None, across_areas: str | None = None
+) -> dict[str, Any]:
+    """The fields of `Policy` that say how areas weigh, from those that a user gave.
+
+    A `target` or a `delta` asks for weights by distance from the first area. With none of the
+    three, areas weigh by their participants, which is FedAvg.
+    """
+    has_target = target or delta is not None or across_areas == "distance"
+    across_areas = across_areas or ("distance" if has_target else "participants")
+    fields = {"has_target": has_target, "across_areas": across_areas}
+    return fields if delta is None else fields | {"delta": delta}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +99,9 @@ class Terms:
     rounds: int
     theta: int | None = None  # in score units
     clustering: bool = False
+    together: bool = False  # Every area model waits until all the lists have closed.
+    cohort: int = 1  # An area's `enough` counts only whole groups of this many participants.
+    grace: int = 0
     deadlines: Deadlines = Deadlines()
     policy: Policy = field(default_factory=Policy)
 
@@ -114,22 +137,19 @@ class Terms:
         names = self.policy.area_names
         return names[area] if area < len(names) else f"area {area + 1}"
 
-    def area_quorum(self, area: int) -> int:
-        return quorum(self.policy.area_quorum, len(self.areas[area].participants))
-
     def require_usable(self) -> None:
         """Raise InputError if the terms have a `flaw`."""
         if flaw := self.flaw():
             raise InputError(f"The task's terms are not usable: {flaw}.")
 
-    def flaw(self) -> str | None:
+    def flaw(self, most_participants: int = MAX_PARTICIPANTS) -> str | None:
         """Why nobody should join under these terms, if there is a reason."""
         if not 1 <= len(self.areas) <= MAX_AREAS:
             return f"a task has from 1 to {MAX_AREAS} areas, not {len(self.areas)}"
         if not all(area.participants for area in self.areas):
             return "every area needs a participant"
-        if len(self.participants) > MAX_PARTICIPANTS:
-            return f"a task has at most {MAX_PARTICIPANTS} participants"
+        if len(self.participants) > most_participants:
+            return f"a task has at most {most_participants} participants"
         if len(set(self.participants)) < len(self.participants):
             return "a participant is listed twice"
         if not 1 <= self.rounds <= 1_000_000:
@@ -138,6 +158,8 @@ class Terms:
             return "every deadline must be a positive number of seconds"
         if isinstance(self.policy.bound, float) and not math.isfinite(self.policy.bound):
             return "bound must be a finite number"  # JSON would spell it null, which is no bound.
+        if self.policy.across_areas == "distance" and not self.policy.has_target:
+            return "weights by distance need a target"
         try:
             return read_policy(msgspec.json.encode(self.policy))[1]
         except (TypeError, UnicodeEncodeError) as error:
@@ -156,9 +178,17 @@ def score_units(score: float) -> int | None:
 
 def read_policy(data: bytes) -> tuple[Policy, str | None]:
     """The policy in its JSON, and why it cannot be used if it cannot."""
+    if unknown := later_policy(data, Policy().format):
+        return unknown, None
     try:
-        if (version := parse_json(data, _Versioned).format) > 1:
-            return Policy(rules={"terms": version}), None  # Unknown here, which is not wrong.
         return parse_json(data, Policy), None
     except ValueError as error:
         return Policy(), str(error)
+
+
+def later_policy(data: bytes, known: int) -> Policy | None:
+    """What stands in for a policy of a later format than `known`. That is unknown, not wrong."""
+    with suppress(ValueError):
+        if (version := parse_json(data, _Versioned).format) > known:
+            return Policy(rules={"terms": version})
+    return None

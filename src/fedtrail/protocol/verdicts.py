@@ -1,5 +1,6 @@
 """What a server records about each of its inputs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING
@@ -25,6 +26,7 @@ class Reason(IntEnum):
     NON_FINITE = 9
     UNCHANGED = 10
     SMALL_GROUP = 11
+    NEGATIVE = 12
     UNKNOWN = 255  # Stands for any other code, and is never right.
 
     @classmethod
@@ -43,11 +45,17 @@ class Reason(IntEnum):
 class Rejected(FedtrailError):
     """Content cannot be used, for a reason that goes on the record."""
 
-    def __init__(self, reason: Reason, record: "Statement") -> None:
-        self.reason = reason
+    def __init__(self, reason: Reason, record: "Statement", tensor: str | None = None) -> None:
+        self.reason, self.tensor = reason, tensor
+        cause = with_tensor(reason, tensor)
         super().__init__(
-            f"the {record.kind.label} by member {record.author} cannot be used ({reason.label})"
+            f"the {record.kind.label} by member {record.author} cannot be used ({cause})"
         )
+
+
+def with_tensor(reason: Reason, tensor: str | None) -> str:
+    """A reason in words, with the tensor at fault if there is one."""
+    return reason.label if tensor is None else f"{reason.label}, in the tensor {tensor[:200]!r}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +65,15 @@ class Verdict:
     record: int
     reason: Reason
     weight: float = 0.0
+    capped: bool = False  # Its claim of samples was cut down.
+    tensor: int = 0  # The base's tensor at fault, counted from 1 in order of name; 0 for none.
+
+    @property
+    def label(self) -> str:
+        if not self.capped:
+            return self.reason.label
+        return "capped" if self.reason is Reason.ACCEPTED else f"{self.reason.label} and capped"
+
+    def tensor_in(self, names: Iterable[str]) -> str | None:
+        """The name of the tensor at fault, given those of the base."""
+        return dict(enumerate(sorted(names), 1)).get(self.tensor) if self.tensor else None

@@ -3,28 +3,29 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from msgspec import structs
 
 from fedtrail.chain.client import Chain
 from fedtrail.errors import FedtrailError
 from fedtrail.ipfs.kubo import IDLE_TIMEOUT, Kubo
-from fedtrail.protocol import envelopes, tensors
-from fedtrail.protocol.bodies import Keyring
+from fedtrail.protocol import envelopes
+from fedtrail.protocol.bodies import Channel, Keyring, Stored
 from fedtrail.protocol.eip712 import address_text, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind, Purpose
-from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.ledger import Ledger, require_writable
 from fedtrail.protocol.members import Member
 from fedtrail.protocol.reader import BadKeyring, Reader, key_flaw
 from fedtrail.protocol.records import Record, Statement
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.v1.details import CONTENT
+from fedtrail.protocol.v2.content import Model, hashed, seal
+from fedtrail.protocol.versions import binding
 from fedtrail.protocol.violations import Violation
 from fedtrail.support.streams import Chunk
 
@@ -50,10 +51,9 @@ class Actor:
         quiet: bool = False,
     ) -> None:
         self.chain, self._kubo, self.keys = chain, kubo, keys
-        self.reader = Reader(chain.ledger, keys, self._fetch)
-        self.idle_timeout, self._quiet = IDLE_TIMEOUT, quiet
+        self.reader = Reader(chain.ledger, keys, self._fetch, skim=self._skim)
+        self.idle_timeout, self.quiet = IDLE_TIMEOUT, quiet
         self.fetch_until = math.inf  # The `time.monotonic` at which transfers are cut off.
-        self._base: tuple[bytes, Tensors] | None = None
 
     @cached_property
     def kubo(self) -> Kubo:
@@ -92,6 +92,7 @@ class Actor:
         _ = self.key
 
     def statement(self, kind: Kind, **fields: Any) -> Statement:
+        require_writable(self.ledger.domain)
         return Statement(kind=kind, author=self.member.id, **fields)
 
     def in_round(self, kind: Kind, task: Task, **fields: Any) -> Statement:
@@ -110,49 +111,60 @@ class Actor:
     def report(self, record: Statement, event: str, level: int = logging.INFO) -> None:
         """Log one step in one line."""
         place = f"task {record.task}" + (f", round {record.round}" if record.round else "")
-        level = logging.DEBUG if self._quiet and level == logging.INFO else level
+        level = logging.DEBUG if self.quiet and level == logging.INFO else level
         log.log(level, "%s: %s %s", place, self.member.name, event)
 
-    def store(self, statement: Statement, content: Iterable[Chunk], channel: int) -> Statement:
-        """Pin content, and give the statement its CID, size and channel."""
-        cid, size = self.kubo.add(content)
-        return replace(statement, cid=cid, details=CONTENT.pack(size, channel) + statement.details)
+    def store(self, statement: Statement, content: Iterable[Chunk]) -> Statement:
+        """Pin content, and give the statement its CID and size."""
+        return _stored(statement, *self.kubo.add(content))
 
     def seal(self, statement: Statement, content: Iterable[Chunk], channel: Record) -> Statement:
-        """Store content so that only the channel's readers can open it."""
-        if not envelopes.can_seal_to(channel.body_as(Keyring).public_key):
-            raise BadKeyring(self.ledger, channel, key_flaw(self.ledger, channel))
-        bound_to = envelopes.binding(self.ledger.domain, statement)
-        envelope = envelopes.seal(content, channel.body_as(Keyring).public_key, bound_to)
-        return self.store(statement, envelope, channel.index)
+        """Store a release so that only the channel's readers can open it."""
+        envelope = envelopes.seal(content, *self._sealing(statement, channel))
+        return self.store(_with_body(statement, channel=channel.index), envelope)
 
-    def seal_tensors(self, statement: Statement, content: Tensors, channel: Record) -> Statement:
-        with ThreadPoolExecutor(1) as aside:  # Hashing overlaps the transfer.
-            digest = aside.submit(tensors.digest, content)
-            statement = self.seal(statement, tensors.pieces(content), channel)
-        return replace(statement, digest=digest.result())
+    def seal_tensors(
+        self, statement: Statement, content: Tensors, channel: Record, base: Tensors | None = None
+    ) -> tuple[Statement, Model]:
+        """Store the tensors that differ from `base`, for the channel's readers.
+
+        Returns:
+            The statement with its CID and digest, and the model as a reader would open it.
+        """
+        base = base if isinstance(base, Model) else None
+        model, stands_alone = Model(), statement.kind in (Kind.FIRST_MODEL, Kind.GLOBAL_MODEL)
+        model.update(known := hashed(content, base))
+        model.digests = known.digests
+        envelope, model.places = seal(
+            model,
+            *self._sealing(statement, channel),
+            base,
+            round_number=statement.round if stands_alone else None,
+        )
+        statement = replace(_with_body(statement, channel=channel.index), digest=model.digest)
+        return _stored(statement, *self.kubo.add_unhashed(envelope)), model
 
     def share_key(
-        self, statement: Statement, key: X25519PrivateKey, readers: Iterable[int], purpose: int = 0
+        self, statement: Statement, key: X25519PrivateKey, readers: Iterable[int]
     ) -> Record:
         """Put a key on the record, with its private half wrapped to the readers' current keys."""
-        members = self.ledger.members
-        details = key.public_key().public_bytes_raw() + statement.details
-        statement = replace(statement, context=word(members.epoch), details=details)
-        keys = members.encryption_keys(readers, len(self.ledger.entries))
-        keyring = envelopes.make_keyring(
-            key, keys, envelopes.binding(self.ledger.domain, statement)
+        members, public_key = self.ledger.members, key.public_key().public_bytes_raw()
+        statement = replace(
+            _with_body(statement, public_key=public_key), context=word(members.epoch)
         )
-        return self.send(self.store(statement, [keyring], purpose))
+        keys = members.encryption_keys(readers, len(self.ledger.entries))
+        keyring = envelopes.make_keyring(key, keys, binding(self.ledger.domain, statement))
+        return self.send(self.store(statement, [keyring]))
 
     def refresh_channel(self, task: Task, purpose: Purpose, area: int = 0) -> bool:
         """Open a channel that this member owns, if there is none or a reader's key has changed."""
         if task.fresh_channel(purpose, area):
             return False
-        statement = self.statement(Kind.CHANNEL, task=task.id, area=area)
+        body = Channel(0, b"", purpose, earlier=len(task.channels_of(purpose, area)))
+        statement = self.statement(Kind.CHANNEL, task=task.id, area=area, body=body)
         readers = task.readers(purpose, area)
         try:
-            record = self.share_key(statement, X25519PrivateKey.generate(), readers, purpose)
+            record = self.share_key(statement, X25519PrivateKey.generate(), readers)
         except Violation as violation:
             # A command and this member's running role both try, and a key may change meanwhile.
             if violation.rule not in ("already_submitted", "stale_keys"):
@@ -171,20 +183,30 @@ class Actor:
         return channel
 
     def base(self, task: Task) -> Tensors:
-        """The current round's base model, read once."""
-        record = task.round.base
-        if self._base is None or self._base[0] != record.digest:
-            self._base = None  # Free the old one first.
-            self._base = record.digest, self.reader.tensors(record)
-        return self._base[1]
+        """The current round's base model, read once. It must not be changed."""
+        return self.reader.base(task.round.base)
 
     def base_to_judge_by(self, task: Task) -> Tensors:
         """`base`, or nothing in a round that does not train, whose inputs are not models."""
         return self.base(task) if task.round.type.trains else {}
 
-    def remember(self, record: Record, model: Tensors) -> None:
-        """Keep a global model that is likely to be the next base."""
-        self._base = record.digest, model
+    def _sealing(self, statement: Statement, channel: Record) -> tuple[bytes, bytes]:
+        """The public key to seal to, and what ties the envelope to its statement."""
+        if not envelopes.can_seal_to(public_key := channel.body_as(Keyring).public_key):
+            raise BadKeyring(self.ledger, channel, key_flaw(self.ledger, channel))
+        return public_key, binding(self.ledger.domain, statement)
+
+    def _skim(self, record: Record) -> Iterator[Chunk]:
+        return self.kubo.skim(record.cid, record.size, self.idle_timeout)
 
     def _fetch(self, record: Record) -> Iterator[Chunk]:
         return self.kubo.stream(record.cid, record.size, self.idle_timeout, self.fetch_until)
+
+
+def _with_body(statement: Statement, **fields: Any) -> Statement:
+    assert isinstance(statement.body, Stored)
+    return replace(statement, body=structs.replace(statement.body, **fields))
+
+
+def _stored(statement: Statement, cid: bytes, size: int) -> Statement:
+    return replace(_with_body(statement, size=size), cid=cid)

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from fedtrail.chain.client import Chain
 from fedtrail.errors import TransientError, Unavailable
 from fedtrail.fl.review import public_reason
-from fedtrail.ipfs.cids import cid_text
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.ipfs.pinning import Pinner
 from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import MAX_RELEASE_BYTES
 from fedtrail.protocol.records import Record

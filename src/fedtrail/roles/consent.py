@@ -2,11 +2,11 @@
 
 from fedtrail.errors import FedtrailError, InputError
 from fedtrail.fl.rules.registry import UnknownRules, rules_of
+from fedtrail.protocol.bodies import Seating
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.terms import PRIVATE_GROUP
-from fedtrail.protocol.v1.details import encode_numbers
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.positions import Position, positions_of
 
@@ -45,9 +45,9 @@ def join_task(actor: Actor, task: Task, *, small_groups: bool = False) -> None:
             statement = actor.statement(
                 Kind.JOIN,
                 task=task.id,
-                area=position.area if position.role is Role.PARTICIPANT else 0,
-                context=task.opening.struct_hash,
-                details=encode_numbers(position.index),
+                area=position.area,
+                context=task.terms_hash,
+                body=Seating(position.role, max(0, position.index - terms.starts[position.area])),
             )
             where = f" in {terms.area_name(position.area)}" if position.index else ""
             actor.post(statement, f"joined as {position.role.labels[0]}{where}")

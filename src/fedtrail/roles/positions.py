@@ -45,14 +45,14 @@ def readers_of(task: Task, position: Position) -> set[int]:
     if position.role is Role.PARTICIPANT:
         for round_type in terms.round_types:
             readers.update(task.readers(round_type.input_channel, position.area))
-        if terms.area_quorum(position.area) > 1:
+        if quorum(policy.area_quorum, task.roster.sizes[position.area]) > 1:
             return readers
     if position.role is not Role.GLOBAL_SERVER:
         readers.update(task.readers(Purpose.AREA_MODELS, 0))
         alone = quorum(policy.global_quorum, len(terms.areas)) == 1
         if position.area == TARGET:
             alone |= policy.across_areas == "distance" and policy.delta == 0
-        else:  # The target is always fused, but may be given no weight.
+        elif policy.has_target:  # The target is always fused, but may be given no weight.
             few = quorum(policy.global_quorum, len(terms.areas)) <= 2
             alone = few and policy.across_areas == "distance" and policy.delta == 1
         if not alone:

@@ -15,6 +15,7 @@ from fedtrail.fl.review import public_reason
 from fedtrail.fl.rounds.inputs import Decision
 from fedtrail.ipfs.kubo import IDLE_TIMEOUT
 from fedtrail.ipfs.pinning import prefetching
+from fedtrail.protocol.bodies import Fusion
 from fedtrail.protocol.envelopes import keyring_size
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
@@ -22,7 +23,6 @@ from fedtrail.protocol.records import Record
 from fedtrail.protocol.round_types import CHANNELS
 from fedtrail.protocol.tasks import Phase, Task
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.v1.details import CONTENT, encode_verdicts
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.roles.actor import Actor
 from fedtrail.roles.positions import positions_of
@@ -53,7 +53,7 @@ class AreaServer:
             return True
         if task.phase is not Phase.FUSING or area in task.round.area_models:
             return False
-        if not task.list_is_closed(area, self.actor.chain.now()):
+        if not task.can_fuse(area, self.actor.chain.now()):
             self.actor.base(task)  # Read while the participants train, not after.
             return False
         return _fuse(self.actor, task, area, task.settles_at(area), decide)
@@ -110,18 +110,14 @@ def _fuse(
     channel = task.fresh_channel(CHANNELS[kind])
     if task.round is not round_ or not channel:
         return True
-    verdicts = encode_verdicts(decision.verdicts)
-    if decision.result is None:
-        statement = actor.in_round(
-            kind, task, area=area or 0, details=CONTENT.pack(0, 0) + verdicts
-        )
-    else:
-        statement = actor.in_round(kind, task, area=area or 0, details=verdicts)
-        statement = actor.seal_tensors(statement, decision.result, channel)
+    body, model = Fusion(0, 0, tuple(decision.verdicts)), None
+    statement = actor.in_round(kind, task, area=area or 0, body=body)
+    if decision.result is not None:
+        statement, model = actor.seal_tensors(statement, decision.result, channel, base)
     record = actor.send(statement)
-    if kind is Kind.GLOBAL_MODEL and decision.result:
-        actor.remember(record, decision.result)
-    counts = Counter(verdict.reason.label for verdict in decision.verdicts)
+    if kind is Kind.GLOBAL_MODEL and model:
+        actor.reader.hold(record, model)
+    counts = Counter(verdict.label for verdict in decision.verdicts)
     inputs = ", ".join(f"{count} {reason}" for reason, count in counts.items()) or "no inputs"
     outcome = f"sent the {kind.label}" if record.cid else "lacked a quorum or the target"
     actor.report(record, f"{outcome} ({inputs})")

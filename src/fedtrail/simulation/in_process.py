@@ -18,7 +18,7 @@ _HELD_BYTES = 2 << 30
 def run_in_this_process(simulation: Simulation, executor: Executor | None = None) -> None:
     """Run every role until the task ends. With an executor, participants train on it at once."""
     task, chain, roles = simulation.task, simulation.issuer.actor.chain, simulation.participants
-    progress = Progress(task)
+    progress = Progress(task, simulation.tensor_names)
     if executor:
         roles = [replace(role, trainer=RemoteTrainer(role.trainer, executor)) for role in roles]
     size = task.first_model.size if task.first_model else 1

@@ -33,7 +33,7 @@ def policy_of(**options: Any) -> Policy:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """What to simulate. The first area is the target."""
+    """What to simulate. Any target is the first area."""
 
     first_model: Tensors
     areas: Mapping[str, Sequence[Trainer]]
@@ -76,6 +76,7 @@ class Simulation:
     global_server: GlobalServer
     area_servers: list[AreaServer]
     participants: list[Participant]
+    tensor_names: Sequence[str] = ()
 
     @property
     def others(self) -> list[Reconciler]:
@@ -102,4 +103,6 @@ def start_simulation(consortium: LocalConsortium, plan: Plan) -> Simulation:
         for role in participants:
             join_task(role.actor, task, small_groups=True)  # All the data is the caller's own.
     scorer = Issuer(issuer, plan.scoring)
-    return Simulation(task, auditor, scorer, global_server, servers, participants)
+    return Simulation(
+        task, auditor, scorer, global_server, servers, participants, list(plan.first_model)
+    )

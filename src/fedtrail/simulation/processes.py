@@ -29,7 +29,7 @@ _LOOK_SECONDS = 0.25
 
 def run_in_processes(consortium: LocalConsortium, simulation: Simulation) -> None:
     """Run every role until the task ends. They meet only through the chain and Kubo."""
-    chain, progress = consortium.chain, Progress(simulation.task)
+    chain, progress = consortium.chain, Progress(simulation.task, simulation.tensor_names)
     roles: list[Any] = [*simulation.participants, *simulation.others]
     with ExitStack() as stack:
         children = [stack.enter_context(_process()) for _ in roles]

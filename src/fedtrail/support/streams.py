@@ -1,4 +1,4 @@
-"""Cutting a stream of bytes into pieces of one size."""
+"""Reading a stream of bytes in pieces of a chosen size."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,3 +18,33 @@ def rechunk(chunks: Iterable[Chunk], size: int, first: int | None = None) -> Ite
             parts.append(view)
             missing -= len(view)
     yield parts[0] if len(parts) == 1 else b"".join(parts)
+
+
+class ByteReader:
+    """Reads a stream of chunks by the byte. It copies only where a read spans two chunks."""
+
+    def __init__(self, chunks: Iterable[Chunk]) -> None:
+        self._chunks, self._rest, self.position = filter(None, chunks), memoryview(b""), 0
+
+    def pieces(self, size: int) -> Iterator[memoryview]:
+        """The next `size` bytes, or fewer if the stream ends."""
+        while size and (view := self._rest or memoryview(next(self._chunks, b""))):
+            piece, self._rest = view[:size], view[size:]
+            size, self.position = size - len(piece), self.position + len(piece)
+            yield piece
+
+    def read(self, size: int) -> Chunk:
+        """`pieces`, joined."""
+        parts = list(self.pieces(size))
+        return parts[0] if len(parts) == 1 else b"".join(parts)
+
+    def skip_to(self, position: int) -> bool:
+        """False if the stream is past that position, or ends before it."""
+        for _ in self.pieces(max(0, position - self.position)):
+            pass
+        return self.position == position
+
+    def skip_rest(self) -> int:
+        """Read to the end, where a checked stream raises if it must. Returns the bytes skipped."""
+        rest, self._rest = len(self._rest), memoryview(b"")
+        return rest + sum(map(len, self._chunks))

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.audit.verifier.scope import Scope
 from fedtrail.protocol.checkpoints import Checkpoint
-from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import RawRecord
 from fedtrail.protocol.violations import Violation
@@ -14,9 +13,9 @@ from fedtrail.protocol.violations import Violation
 _MOST_LISTED = 100  # One invalid record makes most of those after it invalid too.
 
 
-def replay(domain: Domain, entries: Iterable[RawRecord]) -> tuple[Ledger, list[Finding]]:
-    """The ledger, and findings for the first records that the contracts should have refused."""
-    ledger, findings = Ledger(domain), list[Finding]()
+def replay(ledger: Ledger, entries: Iterable[RawRecord]) -> tuple[Ledger, list[Finding]]:
+    """Fill an empty ledger. The findings are the first records that should have been refused."""
+    findings = list[Finding]()
     for entry in entries:
         try:
             ledger.append(entry)
@@ -37,7 +36,7 @@ def check_history(ledger: Ledger, scope: Scope, trust: Checkpoint | None) -> Tal
     if trust is None:
         message = "with no checkpoint got separately, these records are only shown to be consistent"
         tally.unchecked.append(Finding("no_checkpoint", message))
-    elif trust.deployment != ledger.domain.id:
+    elif trust.deployment not in {domain.id for domain in ledger.domains}:
         message = "the records are of another deployment than the checkpoint"
         tally.findings.append(Finding("other_deployment", message))
     elif trust.count > count:
@@ -68,7 +67,7 @@ def _invalid(ledger: Ledger, violation: Violation, earlier: list[Finding]) -> Fi
     if earlier:
         message += f" (perhaps only as a result of record {earlier[0].record})"
     try:
-        record = ledger.version.parse(ledger.entries[index].raw, index)
+        record = ledger.parse(ledger.entries[index], index)
     except Violation:
         return Finding(violation.rule, message, record=index)
     return Finding.about(ledger, record, violation.rule, message)

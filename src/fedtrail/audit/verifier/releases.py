@@ -9,7 +9,8 @@ from fedtrail.protocol import tensors
 from fedtrail.protocol.ancestry import parents_of
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import MAX_MODEL_BYTES, BadKeyring, Reader, shares_of
+from fedtrail.protocol.reader import MAX_MODEL_BYTES, BadKeyring, Reader, digest_in, shares_of
+from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
 
 
@@ -21,9 +22,9 @@ def check_release(reader: Reader, release: Release) -> Tally:
     def fail(rule: str, message: str) -> None:
         tally.findings.append(Finding.about(ledger, record, rule, f"{release.ref} {message}"))
 
-    if release.recall and release.notice:
-        message = f"it recalled {release.ref}: {release.notice.reason}"
-        tally.notes.append(Finding.about(ledger, release.recall, "recalled", message))
+    for recall in ledger.releases.recalls.get(record.index, ()):
+        message = f"it recalled {release.ref}: {recall.notice.reason}"
+        tally.notes.append(Finding.about(ledger, recall.record, "recalled", message))
     parents = parents_of(ledger, record)
     is_copy = bool(release.label and release.label.same_as_parent)
     if flaw := _flaw(ledger, release):
@@ -35,7 +36,7 @@ def check_release(reader: Reader, release: Release) -> Tally:
             digest, kept = _read(reader, release, keep=is_copy and record.size <= MAX_MODEL_BYTES)
             if digest != record.digest:
                 fail("bad_content", "does not hold the content that was signed")
-            elif is_copy and _tensor_digest(kept) != parents[0].digest:
+            elif is_copy and _tensor_digest(kept, parents[0]) != parents[0].digest:
                 fail("wrong_parent", "is not the model that it claims to be a copy of")
             tally.recomputed["releases"] += 1
     return tally
@@ -68,8 +69,8 @@ def _read(reader: Reader, release: Release, *, keep: bool) -> tuple[bytes | None
     return hasher.digest(), b"".join(kept)
 
 
-def _tensor_digest(content: bytes) -> bytes | None:
+def _tensor_digest(content: bytes, parent: Record) -> bytes | None:
     try:
-        return tensors.digest(tensors.parse(content))
+        return digest_in(parent.domain, tensors.parse(content))
     except InputError:
         return None

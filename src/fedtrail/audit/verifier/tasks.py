@@ -1,6 +1,7 @@
 """Checking one task: its terms, its keyrings, its first model and its rounds."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from fedtrail.audit.verifier.content import (
     check_keyrings,
@@ -12,10 +13,12 @@ from fedtrail.audit.verifier.findings import Finding, Tally
 from fedtrail.audit.verifier.rounds import check_round
 from fedtrail.audit.verifier.scope import task_content
 from fedtrail.fl.rules.registry import UnknownRules, rules_of
-from fedtrail.protocol.ancestry import parents_of
+from fedtrail.protocol.ancestry import parents_of, same_model, took_part
+from fedtrail.protocol.bodies import Note
 from fedtrail.protocol.kinds import Purpose
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import Reader
+from fedtrail.protocol.reader import Reader, digest_in
+from fedtrail.protocol.recalls import content_of
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.verdicts import Rejected
 
@@ -44,19 +47,38 @@ def check_task(reader: Reader, task: Task, rounds: CheckRounds) -> Tally:
     shared = {channel for history in task.channels.values() for channel in history}
     tally.add(check_unused_keys(ledger, sorted(shared - set(keyrings), key=lambda r: r.index)))
     tally.notes += _missing_keys(ledger, task)
-    parents = parents_of(ledger, opening)
-    tally.attested["parents"] += sum(parent.digest != opening.digest for parent in parents)
-    if first := task.first_model:
-        with unchecked_if_unreadable(ledger, first, tally):
-            try:
-                reader.tensors(first)
-            except Rejected as rejection:
-                tally.findings.append(Finding.about(ledger, first, "bad_content", str(rejection)))
+    tally.notes += _unknown_notes(ledger, task)
+    tally.add(_check_first_model(reader, task))
     for checked in rounds(reader, task.rounds):
         tally.add(checked)
     if not task.ended:
         tally.notes.append(Finding("still_running", "the task has not ended", task=task.id))
     return tally
+
+
+def _check_first_model(reader: Reader, task: Task) -> Tally:
+    ledger, tally, copied = reader.ledger, Tally(), same_model(reader.ledger, task.opening)
+    tally.attested["parents"] += sum(p != copied for p in parents_of(ledger, task.opening))
+    if first := task.first_model:
+        with unchecked_if_unreadable(ledger, first, tally):
+            try:
+                model = reader.base(first)
+            except Rejected as rejection:
+                tally.findings.append(Finding.about(ledger, first, "bad_content", str(rejection)))
+                return tally
+            source = content_of(ledger, copied) if copied else first
+            if source.digest != first.digest and digest_in(source.domain, model) != source.digest:
+                message = "its first model is not the model that it claims to be a copy of"
+                tally.findings.append(Finding.about(ledger, first, "wrong_parent", message))
+    return tally
+
+
+def _unknown_notes(ledger: Ledger, task: Task) -> Iterator[Finding]:
+    """No model rests on a note, so one that is skipped leaves the verdict as it is."""
+    for record in ledger.notes.values():
+        if record.task == task.id and took_part(task, record.author):
+            message = f"its note on {record.body_as(Note).topic.decode()!r} was not checked"
+            yield replace(Finding.about(ledger, record, "unchecked_note", message), task=task.id)
 
 
 def _missing_keys(ledger: Ledger, task: Task) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from fedtrail.fl.rules import fusion_v1
@@ -21,13 +21,14 @@ class Decision:
 
     verdicts: list[Verdict]
     result: Tensors | None
+    tensors_at_fault: Mapping[int, str] = field(default_factory=dict)  # By the input's index.
 
 
 class Inputs:
     """A server's inputs, in the order of the terms."""
 
     def __init__(self, records: Sequence[Record], open_input: Open, threads: int) -> None:
-        self.rejected: dict[Record, Reason] = {}
+        self.rejected: dict[Record, Rejected] = {}
         self._records, self._open, self._threads = records, open_input, threads
         self._kept: dict[Record, Tensors] = {}
 
@@ -38,12 +39,12 @@ class Inputs:
         # If they do not all fit, each is opened again when needed, so memory stays bounded.
         keep = len(self._records) <= fitting
 
-        def measure(record: Record) -> T | Reason:
+        def measure(record: Record) -> T | Rejected:
             try:
                 content = self._open(record)
                 value = check(record, content)
             except Rejected as rejection:
-                return rejection.reason
+                return Rejected(rejection.reason, record, rejection.tensor)  # It holds no frames.
             if keep:
                 self._kept[record] = content
             return value
@@ -53,16 +54,22 @@ class Inputs:
                 results = dict(zip(self._records, pool.map(measure, self._records), strict=True))
         else:
             results = {record: measure(record) for record in self._records}
-        self.rejected |= {r: found for r, found in results.items() if isinstance(found, Reason)}
-        return {r: found for r, found in results.items() if not isinstance(found, Reason)}
+        self.rejected |= {r: found for r, found in results.items() if isinstance(found, Rejected)}
+        return {r: found for r, found in results.items() if not isinstance(found, Rejected)}
 
     def read(self, record: Record) -> Tensors:
         return self._kept[record] if record in self._kept else self._open(record)
 
-    def decision(self, used: Mapping[Record, Verdict], result: Tensors | None) -> Decision:
+    def decision(
+        self, used: Mapping[Record, Verdict], result: Tensors | None, base: Tensors
+    ) -> Decision:
         """Give each input its verdict: the one in `used`, or else what screening said."""
-        verdicts = [
-            used.get(record) or Verdict(record.index, self.rejected.get(record, Reason.ACCEPTED))
-            for record in self._records
-        ]
-        return Decision(verdicts, result)
+        at_fault = {
+            r.index: why.tensor for r, why in self.rejected.items() if why.tensor is not None
+        }
+        numbers = {name: number for number, name in enumerate(sorted(base) if at_fault else (), 1)}
+        verdicts = {record: Verdict(record.index, Reason.ACCEPTED) for record in self._records}
+        for record, rejection in self.rejected.items():
+            number = numbers.get(at_fault[record.index], 0) if record.index in at_fault else 0
+            verdicts[record] = Verdict(record.index, rejection.reason, tensor=number)
+        return Decision(list({**verdicts, **used}.values()), result, at_fault)

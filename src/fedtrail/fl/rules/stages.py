@@ -16,7 +16,7 @@ class StepSize:
     """What screening measured of a model: how it differs from the base."""
 
     length: float
-    names: Sequence[str]  # The float tensors that it may change.
+    names: Sequence[str]  # It changes no other float tensor.
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,10 @@ class Accepted:
     """An update or an area model that passed screening."""
 
     step: StepSize
-    samples: int  # As its author declared them; 0 for an area model.
+    samples: int  # As they were declared, up to the cap. An area model's are its updates'.
     read: Callable[[], Tensors]  # It may fetch the model again, so keep only what you need.
+    participants: int = 1  # The accepted updates behind it.
+    cut: int = 0  # Of those, the ones whose steps the area's server cut down.
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class FusionRule:
 
     Attributes:
         within_areas: Fuses an area's updates.
-        across_areas: Fuses the area models, of which the first is the target's.
+        across_areas: Fuses the area models, in the order of the terms. Any target's is first.
     """
 
     within_areas: Callable[[Tensors, Sequence[Accepted], Policy], Fused]

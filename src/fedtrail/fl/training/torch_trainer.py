@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -86,6 +86,8 @@ def _only_buffers_moved(model: torch.nn.Module, base: Tensors, trained: Tensors)
 @dataclass(frozen=True)
 class TorchTrainer:
     """Runs a job on one member's data. Each call gets a fresh copy of `model`."""
+
+    copies_models: ClassVar[bool] = True  # So it is given a role's own, and no copy.
 
     job: "Job"
     model: torch.nn.Module

@@ -29,6 +29,13 @@ class Trainer(Protocol):
         """The cluster of each of the member's own items."""
 
 
+def lent(model: Tensors, trainer: Trainer) -> Tensors:
+    """A model for a member's code, which may change it in place. A role keeps its own unchanged."""
+    if getattr(trainer, "copies_models", False):
+        return dict(model)
+    return {name: tensor.copy() for name, tensor in model.items()}
+
+
 @dataclass
 class RemoteTrainer:
     """A trainer whose training runs on an executor: a pool of processes, or a Dask cluster.

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.exchange.digests import release_digest, tensor_digest
-from fedtrail.ipfs.cids import cid_text
+from fedtrail.exchange.digests import release_digest, tensor_digests
 from fedtrail.lineage.ancestors import Lineage
 from fedtrail.lineage.steps import signing_of, title_of
 from fedtrail.protocol.ancestry import is_adopted
+from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.recalls import Recall
@@ -71,7 +71,7 @@ def _digests(lineage: Lineage, record: Record, file: Path | None) -> dict[str, s
     if record.kind is Kind.PUBLISH:
         label = lineage.ledger.releases.by_index[record.index].label
         return {"fedtrailFolder1" if label and label.folder else "sha256": record.digest.hex()}
-    digests = {"fedtrailTensors1": record.digest.hex()}
-    if file and tensor_digest(file) == record.digest:
+    digests = {f"fedtrailTensors{record.domain.version}": record.digest.hex()}
+    if file and record.digest in tensor_digests(file, lineage.ledger):
         digests["sha256"] = release_digest(file).hex()
     return digests

@@ -1,27 +1,23 @@
-"""The details of each kind of statement: reading them into a typed body, and writing them."""
+"""Reading the details of each kind of statement into a typed body."""
 
 import struct
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import astuple
 from itertools import accumulate
-from typing import TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+from msgspec import Meta, structs
 
-from fedtrail.errors import InputError
 from fedtrail.protocol import bodies
 from fedtrail.protocol.keys import CERTIFIED_BYTES
 from fedtrail.protocol.kinds import Kind, Purpose
-from fedtrail.protocol.members import parse_address
-from fedtrail.protocol.terms import MAX_AREAS, Area, Deadlines, Terms, read_policy
+from fedtrail.protocol.members import MAX_NAME_BYTES
+from fedtrail.protocol.terms import MAX_AREAS, Area, Deadlines, Policy, Terms, later_policy
 from fedtrail.protocol.verdicts import Reason, Verdict
 from fedtrail.support.documents import parse_json
 
 T = TypeVar("T")
 
-MAX_NAME_BYTES = 64
-MAX_NODES = 8
 CONTENT = struct.Struct(">QI")  # How stored bytes are described: size, then channel or purpose.
 
 _NUMBER = struct.Struct(">I")
@@ -29,6 +25,35 @@ _INPUT = struct.Struct(">QII")
 _KEYRING = struct.Struct(">QI32s")
 _VERDICT = struct.Struct(">IBd")
 _TERMS = struct.Struct(">16sIB5IH")
+_MAX_PARTICIPANTS = 4000
+_IMPLIED: dict[str, Any] = {"format": 2, "has_target": True}  # In today's `Policy`.
+
+_Fraction = Annotated[float, Meta(ge=0, le=1)]
+_Name = Annotated[str, Meta(max_length=200)]
+
+
+class _Policy(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """Version 1's keys, limits and defaults, whatever becomes of `Policy`'s."""
+
+    format: Literal[1] = 1
+    name: _Name = ""
+    area_names: tuple[_Name, ...] = ()
+    auditors: tuple[int, ...] = ()
+    parents: tuple[int, ...] = ()
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    delta: _Fraction = 0.5
+    within_areas: Literal["mean", "samples"] = "mean"
+    across_areas: Literal["distance", "mean"] = "distance"
+    bound: Annotated[float, Meta(ge=1, le=1e9)] | None = 2.0
+    area_quorum: _Fraction = 0.5
+    global_quorum: _Fraction = 0.5
+    job: _Name = ""
+    settings: dict[str, Any] = {}
+    k: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    min_group: Annotated[int, Meta(ge=1, le=10_000)] = 5
+    rules: dict[str, int] = msgspec.field(
+        default_factory=lambda: {"screening": 1, "fusion": 1, "medoids": 1}
+    )
 
 
 def parse_body(kind: Kind, details: bytes) -> object:
@@ -47,7 +72,7 @@ def parse_body(kind: Kind, details: bytes) -> object:
             case Kind.SIGN_OFF if len(details) in (0, 16):
                 return bodies.Review(int.from_bytes(details, signed=True) if details else None)
             case Kind.OPEN:
-                return bodies.Opening(*decode_terms(details))
+                return bodies.Opening(*_terms(details))
             case Kind.JOIN:
                 return bodies.Consent(*_NUMBER.unpack(details))
             case Kind.CHANNEL:
@@ -60,8 +85,7 @@ def parse_body(kind: Kind, details: bytes) -> object:
             case Kind.REVOKE | Kind.HANDOVER:
                 return bodies.Subject(*_NUMBER.unpack(details))
             case Kind.ANNOUNCE:
-                nodes = details.decode(errors="replace").split()
-                return bodies.Announcement(tuple(nodes[:MAX_NODES]))
+                return bodies.Announcement(bodies.nodes_in(details))
             case Kind.SHARE:
                 size, _, public_key = _KEYRING.unpack_from(details)
                 readers = _NUMBER.iter_unpack(details[_KEYRING.size :])
@@ -73,15 +97,15 @@ def parse_body(kind: Kind, details: bytes) -> object:
     return None
 
 
-def decode_terms(details: bytes) -> tuple[Terms, str | None]:
-    """The terms as Terms.sol reads them, and their flaw if they have one that it could not see."""
+def _terms(details: bytes) -> tuple[Terms, str | None]:
+    """The terms as the contract read them, and any flaw that it could not see."""
     theta, rounds, flags, *deadlines, count = _TERMS.unpack_from(details)
     sizes = struct.unpack_from(f">{count}I", details, _TERMS.size)
     if not (1 <= count <= MAX_AREAS and 1 <= rounds < 2**32 - 1 and all(sizes)):
         raise ValueError("the contract refuses these terms")
     starts = list(accumulate(sizes, initial=1 + count))
     roster = struct.unpack_from(f">{starts[-1]}I", details, _TERMS.size + 4 * count)
-    policy, flaw = read_policy(details[_TERMS.size + 4 * (count + starts[-1]) :])
+    policy, flaw = _read_policy(details[_TERMS.size + 4 * (count + starts[-1]) :])
     terms = Terms(
         global_server=roster[0],
         areas=tuple(Area(roster[1 + a], roster[starts[a] : starts[a + 1]]) for a in range(count)),
@@ -91,52 +115,16 @@ def decode_terms(details: bytes) -> tuple[Terms, str | None]:
         deadlines=Deadlines(*deadlines),
         policy=policy,
     )
-    return terms, flaw or terms.flaw()
+    return terms, flaw or terms.flaw(_MAX_PARTICIPANTS)
 
 
-def encode_terms(terms: Terms) -> bytes:
-    """The details of the statement that opens a task. Refuses terms that make no sense."""
-    terms.require_usable()
-    fixed = _TERMS.pack(
-        encode_score(terms.theta or 0),
-        terms.rounds,
-        terms.clustering | (terms.theta is not None) << 1,
-        *astuple(terms.deadlines),
-        len(terms.areas),
-    )
-    numbers = [*(len(area.participants) for area in terms.areas), *terms.roster]
-    return fixed + encode_numbers(*numbers) + msgspec.json.encode(terms.policy)
-
-
-def admission(certified: bytes, roles: int, name: str) -> bytes:
-    """The details of the statement that admits a member."""
-    encoded = name.encode(errors="replace")
-    if not 1 <= len(encoded) <= MAX_NAME_BYTES or name.isdecimal() or parse_address(name):
-        raise InputError(
-            f"{name[:70]!r} cannot be a member's name. "
-            f"Choose one of 1 to {MAX_NAME_BYTES} bytes that is not a number or an address."
-        )
-    return certified + bytes([roles]) + encoded
-
-
-def encode_numbers(*numbers: int) -> bytes:
-    """Members, a position or a count of samples."""
-    return struct.pack(f">{len(numbers)}I", *numbers)
-
-
-def encode_score(units: int) -> bytes:
-    return units.to_bytes(16, signed=True)
-
-
-def encode_verdicts(verdicts: Iterable[Verdict]) -> bytes:
-    """A fusion's details, after its size and channel."""
-    return b"".join(_VERDICT.pack(v.record, v.reason, v.weight) for v in verdicts)
-
-
-def encode_release(name: str, version: str, label: bodies.ReleaseLabel) -> bytes:
-    """A publication's details, after its size and channel."""
-    texts = name.encode(), version.encode()
-    return bytes(map(len, texts)) + b"".join(texts) + msgspec.json.encode(label)
+def _read_policy(data: bytes) -> tuple[Policy, str | None]:
+    if unknown := later_policy(data, 1):
+        return unknown, None
+    try:
+        return Policy(**structs.asdict(parse_json(data, _Policy)) | _IMPLIED), None
+    except ValueError as error:
+        return Policy(**structs.asdict(_Policy()) | _IMPLIED), str(error)
 
 
 def _publication(details: bytes) -> bodies.Publication | None:

@@ -1,6 +1,6 @@
 """What each statement may do to members and releases.
 
-It mirrors KeyRegistry.sol and ModelReleases.sol. Every function checks before it changes anything,
+It mirrors version 1's contracts. Every function checks before it changes anything,
 in the contracts' order, so that both sides refuse a statement under the same name.
 """
 
@@ -30,7 +30,7 @@ def _admit(ledger: "Ledger", record: Record) -> None:
     members = ledger.members
     task_rules.require_author(record, members.operator)
     admission = record.body_as(bodies.Admission)
-    keys = _unused_keys(members, admission.certified)
+    keys = _unused_keys(members, record, admission.certified)
     require(admission.name not in members.by_name, "name_taken")
     members.add(admission.name, Role(admission.roles & sum(Role)), keys, record.index)
 
@@ -39,15 +39,15 @@ def _revoke(ledger: "Ledger", record: Record) -> None:
     member = _subject(ledger.members, record)
     require(member.id != ledger.members.operator, "operator_stays")
     member.revoked_at = record.index
-    _key_changed(ledger.members, record, member)
+    key_changed(ledger.members, record, member)
 
 
 def _rotate(ledger: "Ledger", record: Record) -> None:
     members = ledger.members
-    keys = _unused_keys(members, record.body_as(bodies.NewKey).certified)
+    keys = _unused_keys(members, record, record.body_as(bodies.NewKey).certified)
     member = members.by_address[keys.address] = members.by_id[record.author]
     member.keys.append((record.index, keys))
-    _key_changed(members, record, member)
+    key_changed(members, record, member)
 
 
 def _hand_over(ledger: "Ledger", record: Record) -> None:
@@ -58,19 +58,19 @@ def _hand_over(ledger: "Ledger", record: Record) -> None:
     members.epoch += 1
 
 
-def _announce(ledger: "Ledger", record: Record) -> None:
+def announce(ledger: "Ledger", record: Record) -> None:
     member = ledger.members.by_id[record.author]
     require(int.from_bytes(record.context) == member.announcements, "already_submitted", member.id)
     member.announcements += 1
     member.nodes = record.body_as(bodies.Announcement).nodes
 
 
-def _share(ledger: "Ledger", record: Record) -> None:
-    share, releases = task_rules.stored(record, bodies.Share), ledger.releases
+def share(ledger: "Ledger", record: Record) -> None:
+    body, releases = task_rules.stored(record, bodies.Share), ledger.releases
     ledger.members.require_epoch(record)
     require(record.struct_hash not in releases.share_hashes, "already_submitted", record.author)
     releases.share_hashes.add(record.struct_hash)
-    releases.shares.setdefault((record.author, share.public_key), []).append(record)
+    releases.shares.setdefault((record.author, body.public_key), []).append(record)
 
 
 def _publish(ledger: "Ledger", record: Record) -> None:
@@ -79,8 +79,7 @@ def _publish(ledger: "Ledger", record: Record) -> None:
     owner = next((release.record.author for release in versions.values()), record.author)
     task_rules.require_author(record, owner)
     require(body.version not in versions, "version_taken")
-    release = releases.by_name.setdefault(body.name, {})[body.version] = Release.of(record)
-    releases.by_index[record.index] = releases.by_hash[record.struct_hash] = release
+    releases.add(Release.of(record))
 
 
 def _recall(ledger: "Ledger", record: Record) -> None:
@@ -89,10 +88,10 @@ def _recall(ledger: "Ledger", record: Record) -> None:
     if not (by_operator := record.author == ledger.members.operator):
         task_rules.require_author(record, release.record.author)
     require(release.recall is None, "already_recalled")
-    release.recall, release.operator_recalled = record, by_operator
+    ledger.releases.add_recall(release.record, record, by_operator=by_operator)
 
 
-def _key_changed(members: Members, record: Record, member: Member) -> None:
+def key_changed(members: Members, record: Record, member: Member) -> None:
     members.key_changes.append((record.index, member.id))
     members.epoch += 1
 
@@ -102,8 +101,8 @@ def _subject(members: Members, record: Record) -> Member:
     return members.active(record.body_as(bodies.Subject).member)
 
 
-def _unused_keys(members: Members, certified: bytes) -> PublicKeys:
-    keys = PublicKeys.verified(members.domain, certified)
+def _unused_keys(members: Members, record: Record, certified: bytes) -> PublicKeys:
+    keys = PublicKeys.verified(record.domain, certified)
     require(keys.address not in members.by_address, "key_taken", address_text(keys.address))
     return keys
 
@@ -113,9 +112,9 @@ _RULES: dict[Kind, Callable[["Ledger", Record], None]] = {
     Kind.REVOKE: _revoke,
     Kind.ROTATE: _rotate,
     Kind.HANDOVER: _hand_over,
-    Kind.ANNOUNCE: _announce,
+    Kind.ANNOUNCE: announce,
     Kind.OPEN: task_rules.open_task,
-    Kind.SHARE: _share,
+    Kind.SHARE: share,
     Kind.PUBLISH: _publish,
     Kind.RECALL: _recall,
 }

@@ -1,9 +1,8 @@
-"""A signed statement's bytes, as Statements.sol reads them."""
+"""A signed statement's bytes, as version 1's contracts recorded them."""
 
 import struct
 
 from fedtrail.protocol.eip712 import Domain, keccak, word
-from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.records import MAX_STATEMENT_BYTES, TIME_BYTES, Record, Statement
 from fedtrail.protocol.v1.details import parse_body
@@ -24,29 +23,13 @@ _TYPE = keccak(
 )
 
 
-def place_of(statement: Statement) -> tuple[int, int, int, int, int]:
-    """The statement's kind, author, task, round and area."""
-    return CODES[statement.kind], statement.author, statement.task, statement.round, statement.area
+def binding(domain: Domain, statement: Statement) -> bytes:
+    """Ties sealed bytes to their statement, so that nobody can submit another's as their own."""
+    place = CODES[statement.kind], statement.author, statement.task, statement.round, statement.area
+    return b"fedtrail seal 1" + domain.id + struct.pack(">BIIIH", *place)
 
 
-def struct_hash(statement: Statement) -> bytes:
-    """The EIP-712 struct hash."""
-    fields = (statement.context, statement.cid, statement.digest, statement.details)
-    return _hash(place_of(statement), *fields)
-
-
-def sign_statement(statement: Statement, domain: Domain, key: Key) -> bytes:
-    """The bytes that a contract takes."""
-    fixed = _FIXED.pack(
-        domain.id[:4],
-        domain.sign(struct_hash(statement), key.signing),
-        *place_of(statement),
-        *(statement.context, statement.digest, len(statement.cid)),
-    )
-    return fixed + statement.cid + statement.details
-
-
-def parse_record(raw: bytes, index: int) -> Record:
+def parse_record(raw: bytes, index: int, domain: Domain) -> Record:
     """Read the block time and the signed statement. The ledger checks the signature."""
     require(_FIXED.size <= len(raw) - TIME_BYTES <= MAX_STATEMENT_BYTES, "malformed")
     tag, signature, *place, context, digest, cid_length = _FIXED.unpack_from(raw, TIME_BYTES)
@@ -64,9 +47,9 @@ def parse_record(raw: bytes, index: int) -> Record:
         context=context,
         cid=cid,
         digest=digest,
-        details=details,
         index=index,
         time=int.from_bytes(raw[:TIME_BYTES]),
+        domain=domain,
         tag=tag,
         signature=signature,
         struct_hash=_hash(tuple(place), context, cid, digest, details),

@@ -8,6 +8,7 @@ from fedtrail.support.streams import Chunk
 
 RAW, DAG_PB, DAG_CBOR = 0x55, 0x70, 0x71
 CID_BYTES = 36
+NOWHERE = bytes([1, RAW, 0, 32]) + bytes(32)  # Stands for text on the record that is no CID.
 
 
 def cid_of(block: Chunk, codec: int) -> bytes:
