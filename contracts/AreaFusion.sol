@@ -83,7 +83,7 @@ contract AreaFusion is Rosters {
 
     /// @notice Submits an area's model, or with no CID says that the area had no quorum.
     /// @dev Requirements: the task's current round and base; by the area's server, once a round; its list has
-    /// closed, or all lists if the terms say `together`; in time; a verdict for each update.
+    /// closed, or all lists if the terms say `together`, with their count; in time; a verdict for each update.
     function submitAreaModel(Fusion calldata fusion, Signature calldata by) external {
         registry.append(Kind.AreaModel, abi.encode(fusion), by);
         (uint32 task, uint16 area) = (fusion.task, fusion.area);
@@ -94,11 +94,15 @@ contract AreaFusion is Rosters {
         List storage list = round.lists[area];
         require(!list.fused, AlreadySubmitted(by.author));
         (uint16 first, uint16 end) = round.together ? (0, rosters[task].areaCount) : (area, area + 1);
+        uint256 listed = 0;
         for (uint16 other = first; other < end; ++other) {
             _requireClosed(task, other);
+            listed += round.lists[other].count;
         }
         Checks.requireBy(_settlesAt(round, list, _lastClosing(task)));
         Verdict[] memory verdicts = Checks.checkedVerdicts(fusion, list.count);
+        // Else an update that the server has not seen yet could make its weights wrong.
+        require(!round.together || fusion.listed == listed, VerdictCount(fusion.listed, listed));
         (list.takes, list.fused, list.fusedAt) = (Takes.Nothing, true, uint40(block.timestamp));
         emit AreaModelSubmitted(task, fusion.round, by.author, area, fusion.cid, fusion.digest, verdicts);
     }

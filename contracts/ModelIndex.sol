@@ -47,6 +47,7 @@ contract ModelIndex {
     address private immutable modelReleases = KeyRegistry(msg.sender).modelReleases();
     mapping(bytes32 id => Entry) private entries;
     mapping(bytes32 digest => bytes32[] ids) private claims;
+    mapping(bytes32 digest => mapping(address signer => bytes32 id)) private firstClaims;
     mapping(uint32 task => TaskModels) private taskModels;
 
     event Recalled(
@@ -87,6 +88,7 @@ contract ModelIndex {
     function add(Model calldata model) public onlyDeployment {
         entries[model.id].model = model;
         claims[model.digest].push(model.id);
+        if (firstClaims[model.digest][model.signer] == 0) firstClaims[model.digest][model.signer] = model.id;
         if (model.task != 0 && model.round == 0) taskModels[model.task].first = model.id;
     }
 
@@ -108,6 +110,11 @@ contract ModelIndex {
         for (uint256 i = 0; i < found.length; ++i) {
             found[i] = facts(claims[digest][i]);
         }
+    }
+
+    /// @notice The first model with this digest that a key signed. No other member's claims can hide it.
+    function findSignedBy(bytes32 digest, address signer) external view returns (Facts memory) {
+        return facts(firstClaims[digest][signer]);
     }
 
     /// @notice How many models claim a digest, and the id of one of them, counted from 0.

@@ -261,6 +261,7 @@ struct Fusion {
     bytes32 digest;
     uint64 size;
     uint32 channel;
+    uint32 listed; // Where the terms say `together`, an area model's count of all areas' updates.
     bytes verdicts; // Packed `Verdict`s, so that thousands fit in one transaction.
 }
 

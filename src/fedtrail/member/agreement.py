@@ -57,7 +57,7 @@ def _weight_lines(task: Task, area: int) -> Iterator[str]:
         yield f"If everyone takes part, your update will be {share / size:.1%} of a round's step."
     if policy.bound is not None:
         yield f"A step over {policy.bound:g} times the median step is cut down to that."
-    if terms.together:
+    if policy.caps_samples:
         yield f"A claim of over {SAMPLE_CAP} times the median number of samples counts as that."
 
 
@@ -80,6 +80,10 @@ def _terms_lines(task: Task) -> list[str]:
         )
     if policy.rules != RULES:
         lines.append(f"Rules, which are not the default ones: {policy.rules}")
+    if policy.non_negative:
+        lines.append(
+            f"An update is rejected if it is negative in {listed(policy.non_negative, 3)}."
+        )
     if policy.settings:
         lines.append(f"Settings: {policy.settings}")
     if terms.clustering:

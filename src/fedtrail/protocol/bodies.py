@@ -167,6 +167,7 @@ class Fusion(Content, frozen=True):
     """Of an area model or a round's result: the server's verdict on each input."""
 
     verdicts: tuple[Verdict, ...]
+    listed: int = 0  # Where the terms say `together`, an area model's count of all areas' updates.
 
 
 class Review(msgspec.Struct, frozen=True):

@@ -200,18 +200,17 @@ class Reader:
         may_point = record.kind is Kind.GLOBAL_MODEL and envelope.size <= _first_size(task)
         if isinstance(base, Model):
             may_point = may_point and envelope.points_only_to(base)
-        if (envelope.on_base and not is_step) or (envelope.points and not may_point):
+        if (envelope.on_base and not is_step) or (envelope.sources and not may_point):
             raise SealError("it refers to more than its base")
-        known = self._held[1] if self._held else None
+        earlier = {n: m for n in envelope.sources if n < record.round and (m := task.model_of(n))}
+        if earlier.keys() != envelope.sources:
+            raise SealError("it points to a round that has no model")
+        held = self._held
+        known = held[1] if held and held[0].task == task.id else None
         if envelope.on_base:
             known = self.base(self.ledger.round_of(record).base)
-
-        def earlier(number: int) -> Iterable[Chunk]:
-            if number >= record.round or not (source := task.model_of(number)):
-                raise SealError("it points to a round that has no model")
-            return fetch(source)
-
-        model = envelope.read(known if isinstance(known, Model) else Model(), earlier)
+        known = known if isinstance(known, Model) else Model()
+        model = envelope.read(known, lambda number: fetch(earlier[number]))
         return model, model.digest
 
 

@@ -74,6 +74,10 @@ class Round:
         }.get(self.closed_by.kind, "no_quorum")
 
     @property
+    def input_count(self) -> int:
+        return sum(map(len, self.inputs))
+
+    @property
     def fusions(self) -> list[Record]:
         """The servers' records: the areas' in the order of the terms, then the global one."""
         areas = [self.area_models[area] for area in sorted(self.area_models)]

@@ -26,7 +26,7 @@ _FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat
 _INTEGERS = {"I64": "int64", "I32": "int32", "I16": "int16", "I8": "int8", "U8": "uint8"}
 DTYPES = _FLOATS | _INTEGERS | {"BOOL": "bool"}  # safetensors' names, and NumPy's and torch's.
 _MAX_HEADER_BYTES = 100_000_000  # The format's own limit.
-_METADATA = "__metadata__"
+METADATA = "__metadata__"
 _FIRST_LOOK, _COMPARED_AT_ONCE = 256, 1 << 20  # bytes
 _Size = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
 
@@ -134,8 +134,8 @@ def hasher_for(tensor: NDArray[Any]) -> blake3:
 
 def pieces(tensors: Tensors) -> Iterator[Chunk]:
     """The tensors as a safetensors file, piece by piece, with no copy of their values."""
-    if _METADATA in tensors:
-        raise InputError(f"safetensors keeps the name {_METADATA} for itself. Rename the tensor.")
+    if METADATA in tensors:
+        raise InputError(f"safetensors keeps the name {METADATA} for itself. Rename the tensor.")
     header, end, layout = {}, 0, layout_of(tensors)
     # Widest first, so that every tensor is aligned.
     names = sorted(tensors, key=lambda name: (-layout[name][0].itemsize, name))
@@ -187,7 +187,7 @@ def _entries(encoded: bytes) -> Mapping[str, _TensorInfo]:
     header = json.loads(
         encoded, object_pairs_hook=_unique, parse_int=lambda n: -0.0 if n == "-0" else int(n)
     )
-    msgspec.convert(header.pop(_METADATA, None), dict[str, str] | None)
+    msgspec.convert(header.pop(METADATA, None), dict[str, str] | None)
     entries = msgspec.convert(header, dict[str, _TensorInfo])
     for entry in entries.values():
         (begin, end), dtype = entry.data_offsets, dtype_of(entry.dtype)

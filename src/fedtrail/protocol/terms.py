@@ -71,6 +71,11 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     min_group: Annotated[int, Meta(ge=1, le=10_000)] = PRIVATE_GROUP
     rules: dict[str, int] = msgspec.field(default_factory=RULES.copy)
 
+    @property
+    def caps_samples(self) -> bool:
+        """Whether large claims of samples are cut down. That needs `together` in the terms."""
+        return self.within_areas == "samples" and self.bound is not None
+
 
 class _Versioned(msgspec.Struct):
     format: int = 0

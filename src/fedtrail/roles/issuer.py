@@ -18,7 +18,7 @@ from fedtrail.protocol.records import Record
 from fedtrail.protocol.tasks import Phase, Task
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.terms import Terms, read_policy, score_units
-from fedtrail.protocol.v2.content import hashed
+from fedtrail.protocol.v2.content import hashed, require_storable
 from fedtrail.protocol.verdicts import Rejected
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.actor import Actor
@@ -38,6 +38,7 @@ def open_task(actor: Actor, terms: Terms, first_model: Tensors) -> Task:
     actor.chain.require_time(terms.deadlines)
     if not any(map(tensors.is_float, first_model.values())):
         raise InputError("The model has no floating-point tensor, so there is nothing to train.")
+    require_storable(first_model)
     (terms := _completed(terms, first_model)).require_usable()
     model = hashed(first_model)
     task = _opened(actor, model.digest, terms)
@@ -63,9 +64,7 @@ def _completed(terms: Terms, model: Tensors) -> Terms:
             )
     variances = (n for n in model if n.endswith(_VARIANCES) and not (model[n] < 0).any())
     policy = structs.replace(policy, non_negative=tuple(sorted({*policy.non_negative, *variances})))
-    # The cap on claimed samples needs every area's claims.
-    caps = policy.within_areas == "samples" and policy.bound is not None
-    return replace(terms, policy=policy, together=caps)
+    return replace(terms, policy=policy, together=policy.caps_samples)
 
 
 def _opened(actor: Actor, digest: bytes, terms: Terms) -> Task:

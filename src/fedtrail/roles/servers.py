@@ -95,7 +95,7 @@ def _fuse(
     kind = round_.type.result_kind if area is None else Kind.AREA_MODEL
     if (left := deadline - actor.chain.now()) < 0 or not task.fresh_channel(CHANNELS[kind]):
         return False
-    base = actor.base_to_judge_by(task)
+    base, listed = actor.base_to_judge_by(task), round_.input_count if task.terms.together else 0
     # Half of the time left goes to waiting for content, and the rest is kept for the work.
     give_up = time.monotonic() + left / 2
     actor.fetch_until = give_up + left / 4  # One slow transfer must not cost the others the round.
@@ -110,7 +110,7 @@ def _fuse(
     channel = task.fresh_channel(CHANNELS[kind])
     if task.round is not round_ or not channel:
         return True
-    body, model = Fusion(0, 0, tuple(decision.verdicts)), None
+    body, model = Fusion(0, 0, tuple(decision.verdicts), listed), None
     statement = actor.in_round(kind, task, area=area or 0, body=body)
     if decision.result is not None:
         statement, model = actor.seal_tensors(statement, decision.result, channel, base)

@@ -57,8 +57,13 @@ def decide(
     if len(steps) < needed:
         return inputs.decision({}, None, base)
     cap = sample_cap(task, round_)
+    names = sorted({name for step in steps.values() for name in step.names})
     accepted = [
-        Accepted(step, read=partial(inputs.read, record), **_standing(task, round_, record, cap))
+        Accepted(
+            StepSize(step.length, names),
+            read=partial(inputs.read, record),
+            **_standing(task, round_, record, cap),
+        )
         for record, step in steps.items()
     ]
     fuse = rules.fusion.across_areas if area is None else rules.fusion.within_areas
@@ -80,7 +85,7 @@ def sample_cap(task: Task, round_: Round) -> float:
 
     It needs every area's claims, and so applies only where the terms say `together`.
     """
-    if not task.terms.together:
+    if not (task.terms.together and task.terms.policy.caps_samples):
         return math.inf
     # A chain whose clock steps back can take an update after another area's model.
     end = min((model.index for model in round_.area_models.values()), default=math.inf)

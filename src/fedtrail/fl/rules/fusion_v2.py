@@ -41,7 +41,7 @@ def across_areas(base: Tensors, inputs: Sequence[Accepted], policy: Policy) -> F
     scales = _scales(inputs, policy.bound)
     if policy.across_areas == "distance":
         models = zip((model.read() for model in inputs), scales, strict=True)
-        target, names = next(models), _changed(inputs)
+        target, names = next(models), inputs[0].step.names
         distances = [fusion_v1.distance(base, names, *other, target) for other in models]
         shares = distance_shares(distances, policy.delta)
     elif policy.across_areas == "mean":
@@ -108,16 +108,12 @@ def _scales(inputs: Sequence[Accepted], multiple: float | None) -> list[float]:
     return [bound / m.step.length if m.step.length > bound else 1.0 for m in inputs]
 
 
-def _changed(inputs: Sequence[Accepted]) -> list[str]:
-    return sorted({name for model in inputs for name in model.step.names})
-
-
 def _fuse(
     base: Tensors, inputs: Sequence[Accepted], shares: Sequence[float], scales: Sequence[float]
 ) -> Fused:
     """A tensor that no input changes stays the base's own, and costs nothing."""
     weights = [share * scale for share, scale in zip(shares, scales, strict=True)]
-    bounded, names = [scale < 1 for scale in scales], _changed(inputs)
+    bounded, names = [scale < 1 for scale in scales], inputs[0].step.names
     if weights == [1.0]:
         return Fused(inputs[0].read(), weights, bounded)
     integers: dict[str, list[NDArray[Any]]] = {n: [] for n in base if not is_float(base[n])}

@@ -16,7 +16,7 @@ class StepSize:
     """What screening measured of a model: how it differs from the base."""
 
     length: float
-    names: Sequence[str]  # It changes no other float tensor.
+    names: Sequence[str]  # The float tensors to fuse. A fusion's inputs all get the same.
 
 
 @dataclass(frozen=True)

@@ -160,6 +160,9 @@ def submit_area_model(task: Task, record: Record) -> None:
     require(task.can_fuse(area, record.time), "too_early", record.time, task.deadline)
     require_by(record, task.settles_at(area))
     _require_verdicts(record, len(task.round.inputs[area]))
+    if task.terms.together:  # Never in version 1.
+        seen, listed = record.body_as(bodies.Fusion).listed, task.round.input_count
+        require(seen == listed, "verdict_count", seen, listed)
     task.round.area_models[area] = record
 
 

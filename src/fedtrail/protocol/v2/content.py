@@ -4,7 +4,8 @@ That is also the order in which they are digested and fused. Each tensor has a k
 global model can point to one in an earlier envelope and open nothing else there.
 
 An update or an area model simply leaves out what equals its base. A global model names where each
-such tensor lies, so that its readers need no earlier round's key. docs/formats.md has the bytes.
+such tensor lies, so that its readers need no earlier round's key. The bytes are in
+docs/formats-content.md.
 """
 
 import math
@@ -12,7 +13,7 @@ import secrets
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from numpy.typing import NDArray
 
+from fedtrail.errors import InputError
 from fedtrail.protocol import tensors
 from fedtrail.protocol.envelopes import WRAP_BYTES, SealError, unwrap_secret, wrap_secret
 from fedtrail.protocol.tensors import DTYPES, Tensors
@@ -33,7 +35,8 @@ _ENTRY = struct.Struct(">?BBH")  # Whether it points, dtype, rank, the name's le
 _POINTER = struct.Struct(">IQ32s32s")  # A `Place`, and the tensor's digest.
 _DTYPES = tuple(DTYPES)
 _SEGMENT, _TAG_BYTES = 1 << 20, 16
-_MAX_INDEX_BYTES, _MAX_RANK = 100_000_000, 32
+_MAX_TENSORS, _MAX_NAME_BYTES, _MAX_RANK = 100_000, 1024, 32
+_MAX_INDEX_BYTES = 32 << 20
 
 
 class Place(NamedTuple):
@@ -71,6 +74,26 @@ class _Entry(NamedTuple):
     @property
     def stored_size(self) -> int:
         return self.size + _TAG_BYTES * -(-self.size // _SEGMENT)
+
+
+def require_storable(model: Tensors) -> None:
+    """Refuse a first model whose successors would not fit this format, or a safetensors file."""
+    for name, tensor in model.items():
+        if (
+            name == tensors.METADATA
+            or len(name.encode()) > _MAX_NAME_BYTES
+            or tensor.ndim > _MAX_RANK
+        ):
+            raise InputError(
+                f"The tensor {name[:60]!r} cannot be stored. Change its name, or lower its rank."
+            )
+    index = sum(
+        _ENTRY.size + len(n.encode()) + 8 * t.ndim + _POINTER.size for n, t in model.items()
+    )
+    if len(model) > _MAX_TENSORS or index >= _MAX_INDEX_BYTES:
+        raise InputError(
+            f"A model has at most {_MAX_TENSORS:,} tensors, listed in under 32 MiB. Join some."
+        )
 
 
 def hashed(given: Tensors, base: Tensors | None = None) -> Model:
@@ -147,21 +170,34 @@ class Envelope:
         try:
             sealed = _read(self._stream, length + _TAG_BYTES)
             index = AESGCM(_key_at(secret, 0)).decrypt(bytes(12), sealed, None)
-            self.on_base, self._entries = (False, True)[index[0]], list(_entries(index))
+            self.on_base, self._entries = (
+                (False, True)[index[0]],
+                list(islice(_entries(index), _MAX_TENSORS + 1)),
+            )
         except (InvalidTag, IndexError, ValueError, struct.error):
             raise SealError("its index was altered, or is malformed") from None
         held = sum(entry.stored_size for entry in self._entries if entry.place is None)
         if self._stream.position + held != size:  # Before any memory is taken for them.
             raise SealError("its tensors do not fill it exactly")
+        if len(self._entries) > _MAX_TENSORS:
+            raise SealError("it has too many tensors")
         if any(first.name >= second.name for first, second in pairwise(self._entries)):
             raise SealError("its tensors are not in order of name")
         self._places = _places(self._entries, secret, length, round_)
-        self._pointers = [entry for entry in self._entries if entry.place]
+        self._pointers = sorted(
+            ((entry.place, entry) for entry in self._entries if entry.place), key=lambda p: p[0]
+        )
+        for (place, entry), (following, _) in pairwise(self._pointers):
+            if (
+                place.round == following.round
+                and place.offset + entry.stored_size > following.offset
+            ):
+                raise SealError("it points to one place twice")
 
     @property
-    def points(self) -> bool:
-        """Whether it names tensors in other envelopes."""
-        return bool(self._pointers)
+    def sources(self) -> set[int]:
+        """The rounds whose models it points into."""
+        return {place.round for place, _ in self._pointers}
 
     @property
     def size(self) -> int:
@@ -169,14 +205,14 @@ class Envelope:
         return sum(entry.size for entry in self._entries)
 
     def points_only_to(self, model: Model) -> bool:
-        return all(_is_in(entry, model) for entry in self._pointers)
+        return all(_is_in(entry, model) for _, entry in self._pointers)
 
     def read(self, known: Model, fetch: Callable[[int], Iterable[Chunk]]) -> Model:
         """Read to the end.
 
         Args:
-            known: Its base if it is `on_base`. Else any model: a tensor that this one points to
-                is taken from there if it is the very same.
+            known: Its base if it is `on_base`. Else any model of its task: a tensor that this one
+                points to is taken from there if it is the very same.
             fetch: Gives the envelope of an earlier round's global model.
         """
         model, elsewhere = Model(), defaultdict(list)
@@ -258,6 +294,8 @@ def _tensor(stream: ByteReader, entry: _Entry, key: bytes) -> tuple[NDArray[Any]
         except InvalidTag:
             raise SealError("a tensor was altered") from None
         hasher.update(segment)
+    if tensor.dtype == np.bool_ and tensor.view(np.uint8).max(initial=0) > 1:
+        raise SealError("a boolean is neither 0 nor 1")
     return tensor, hasher.digest()
 
 

@@ -124,6 +124,8 @@ def _read_opening(
         policy=parsed,
         **plain,
     )
+    if parsed.caps_samples and not terms.together:
+        flaw = "they cap samples, and do not let the servers wait for every claim"
     return bodies.Opening(terms, flaw or terms.flaw(), parents)
 
 
@@ -180,7 +182,7 @@ _MODEL: Type = (
 )
 
 INPUT = Layout({**_CONTENT, "samples": "uint32", "extra": "bytes"}, bodies.Input)
-_FUSION = Layout({**_CONTENT, "verdicts": "bytes"}, bodies.Fusion)
+_FUSION = Layout({**_CONTENT, "listed": "uint32", "verdicts": "bytes"}, bodies.Fusion)
 _SUBJECT = Layout({"member": "uint32", "counter": "uint32"}, bodies.Subject)
 _REVIEW = Layout(
     {**_ROUND, "context": "bytes32", "digest": "bytes32", "scored": "bool", "score": "int128"},

@@ -65,8 +65,9 @@ def _submit_input(task: Task, record: Record) -> None:
         round_.in_cohort[area, seat.cohort] += 1
         if round_.in_cohort[area, seat.cohort] == seat.cohort_size:
             round_.in_whole_cohorts[area] += seat.cohort_size
-        if round_.in_whole_cohorts[area] >= max(enough, round_.sizes[area] // 2 + 1):
-            round_.grace_ends[area] = min(task.list_closes_at(area), record.time + task.terms.grace)
+            if round_.in_whole_cohorts[area] >= max(enough, round_.sizes[area] // 2 + 1):
+                ends = record.time + task.terms.grace
+                round_.grace_ends[area] = min(task.list_closes_at(area), ends)
     round_.inputs[area][author] = record
 
 
