@@ -30,6 +30,7 @@ with atheris.instrument_imports(include=["fedtrail"]):
     from fedtrail.protocol.cids import cid_text, parse_cid
     from fedtrail.protocol.eip712 import Domain
     from fedtrail.protocol.kinds import Kind
+    from fedtrail.protocol.ledger import Ledger
     from fedtrail.protocol.records import RawRecord
     from fedtrail.trajectories.reader import inspect
 
@@ -54,7 +55,7 @@ def records(data: bytes) -> None:
     """One record of a history, with its terms, verdicts or label, then the whole audit."""
     entries = list(LEDGER.entries)
     entries[int.from_bytes(data[:1]) % len(entries)] = RawRecord(data[1:], bytes(32))
-    ledger, broken = replay(LEDGER.domain, entries)
+    ledger, broken = replay(Ledger(LEDGER.domain), entries)
     subjects = [r for r in ledger.records.values() if r.kind in (Kind.OPEN, Kind.PUBLISH)]
     try:
         for trust in None, TRUST:  # A history that TRUST contradicts is not looked into.

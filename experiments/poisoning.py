@@ -10,8 +10,14 @@ import numpy as np
 
 from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.devnet.kubo import throwaway_kubo
-from fedtrail.protocol.terms import Policy
-from tests.harness.poisoning import ATTACKS, PLACES, SEEDS, trial
+from fedtrail.protocol.terms import Policy, weighting
+from tests.harness.poisoning import ATTACKS, PLACES, SEEDS, Outcome, trial
+
+# These two attacks need terms that are not the default ones.
+TERMS = {
+    "copies the target": weighting(target=True),
+    "claims 2³² − 1 samples": {"within_areas": "samples"},
+}
 
 
 def main() -> None:
@@ -20,19 +26,21 @@ def main() -> None:
     bound = parser.parse_args().bound or None
     with throwaway_chain() as chain, throwaway_kubo() as node:
 
-        def mean(attack: str | None, bad: set[int]) -> tuple[float, int]:
-            runs = [trial(chain.url, node, Policy(seed=s, bound=bound), attack, bad) for s in SEEDS]
-            return float(np.mean([score for score, _ in runs])), sum(count for _, count in runs)
+        def runs(attack: str | None, bad: set[int]) -> list[Outcome]:
+            policies = (Policy(seed=s, bound=bound, **TERMS.get(attack, {})) for s in SEEDS)
+            return [trial(chain.url, node, policy, attack, bad) for policy in policies]
 
-        honest, rejected = mean(None, set())
-        print(f"Honest run: {honest:.1f}% accuracy. Change in points:\n")
-        print(f"| Attack | {' | '.join(PLACES)} |\n|{' --- |' * (1 + len(PLACES))}")
+        honest = np.array([run.points for run in runs(None, set())])
+        print(f"Honest run: {honest.mean():.1f}% accuracy. Mean (and worst) change in points:\n")
+        print(f"| Attack | {' | '.join(PLACES)} | Named |\n|{' --- |' * (2 + len(PLACES))}")
+        rejected = 0
         for attack in ATTACKS:
-            results = [mean(attack, bad) for bad in PLACES.values()]
-            rejected += sum(count for _, count in results)
-            print(
-                f"| {attack} | {' | '.join(f'{s - honest:+.1f}' for s, _ in results)} |", flush=True
-            )
+            places = [runs(attack, bad) for bad in PLACES.values()]
+            rejected += sum(run.honest_rejected for place in places for run in place)
+            changes = ([run.points for run in place] - honest for place in places)
+            cells = " | ".join(f"{change.mean():+.1f} ({change.min():+.1f})" for change in changes)
+            named = "yes" if all(run.is_named for place in places[:2] for run in place) else "no"
+            print(f"| {attack} | {cells} | {named} |", flush=True)
         print(f"\nUpdates of honest members rejected: {rejected}")
 
 

@@ -80,8 +80,13 @@ def ganache():
         yield node
 
 
+def pytest_addoption(parser):
+    parser.addoption("--chain", default="anvil", help="Where `consortium` is: anvil or ganache.")
+
+
 @pytest.fixture
-def consortium(anvil, kubo_node):
+def consortium(request, kubo_node):
     """A fresh deployment on the shared chain, whose clock no test may move."""
-    with consortium_on(anvil.url, kubo_node) as fresh:
+    chain = request.getfixturevalue(request.config.getoption("--chain"))
+    with consortium_on(chain.url, kubo_node) as fresh:
         yield fresh

@@ -16,7 +16,7 @@ def indexes_bytes(node):
     """Whether this slices a record's bytes, or hands them to something that parses them."""
 
     def is_bytes(value):
-        return isinstance(value, ast.Attribute) and value.attr in ("details", "raw")
+        return isinstance(value, ast.Attribute) and value.attr == "raw"
 
     if isinstance(node, ast.Subscript):
         return is_bytes(node.value)

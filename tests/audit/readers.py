@@ -12,14 +12,17 @@ from fedtrail.lineage.exports.provenance import statement
 from fedtrail.lineage.impact import impact_of
 from fedtrail.lineage.mermaid import flowchart
 from fedtrail.lineage.text import impact_lines, lineage_tree
-from fedtrail.member.status import status, status_lines, terms_lines
+from fedtrail.member.agreement import agreement_lines
+from fedtrail.member.status import status, status_lines
+from fedtrail.roles.positions import positions_of
 
 
 def read_everything(ledger):
     """Raises if any reader crashes. A refusal with a message is no crash."""
     for task in ledger.tasks.values():
         status_lines(status(task, task.opening.time))
-        terms_lines(task)
+        for member in task.terms.positions:
+            agreement_lines(ledger, task, positions_of(task, member))
     for member in ledger.members.by_id:
         list(impact_lines(impact_of(ledger, f"member:{member}")))
     subjects = [task.opening for task in ledger.tasks.values()]

@@ -4,33 +4,31 @@ import hashlib
 import itertools
 from dataclasses import replace
 
-import msgspec
-
 from fedtrail.audit.bundle import write_car
 from fedtrail.audit.evidence import Evidence
 from fedtrail.errors import Unavailable
 from fedtrail.lineage.ancestors import lineage_of
-from fedtrail.protocol.bodies import Notice, ReleaseLabel
+from fedtrail.protocol.bodies import (
+    Channel,
+    Fusion,
+    Input,
+    Notice,
+    Opening,
+    Review,
+)
 from fedtrail.protocol.cids import RAW, cid_of
 from fedtrail.protocol.eip712 import Domain, word
 from fedtrail.protocol.envelopes import keyring_size
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.members import Role
+from fedtrail.protocol.members import Role, admission
 from fedtrail.protocol.records import RawRecord, Statement
 from fedtrail.protocol.round_types import CHANNELS
 from fedtrail.protocol.terms import Area, Policy, Terms, score_units
-from fedtrail.protocol.v1.details import (
-    CONTENT,
-    admission,
-    encode_release,
-    encode_score,
-    encode_terms,
-    encode_verdicts,
-)
-from fedtrail.protocol.v1.wire import sign_statement
+from fedtrail.protocol.v2.wire import sign_statement
 from fedtrail.protocol.verdicts import Reason, Verdict
+from tests.harness.statements import consent, publication
 
 START = 1_700_000_000  # 2023-11-14T22:13:20Z
 HOSTILE = [
@@ -49,7 +47,7 @@ class Scribe:
     """Holds every member's key. Members are admitted when first named."""
 
     def __init__(self):
-        self.ledger = Ledger(Domain(1, bytes(20), bytes(32)))
+        self.ledger = Ledger(Domain(1, bytes(20), bytes(32), 2))
         self.keys, self.ids, self._serial = {}, {}, itertools.count()
         self.id("operator")
 
@@ -57,15 +55,17 @@ class Scribe:
         if name not in self.ids:
             self.ids[name] = len(self.ids) + 1
             key = self.keys[self.ids[name]] = Key(hashlib.sha256(name.encode()).digest())
-            details = admission(key.certified(self.ledger.domain), Role(sum(Role)), name)
-            self.sign(Kind.ADMIT, 1, details=details)
+            body = admission(key.certified(self.ledger.domain), Role(sum(Role)), name)
+            self.sign(Kind.ADMIT, 1, body=body)
         return self.ids[name]
 
     def sign(self, kind, author, **fields):
-        statement = Statement(kind=kind, author=author, **fields)
+        return self.send(Statement(kind=kind, author=author, **fields))
+
+    def send(self, statement):
         index = len(self.ledger.entries)
         raw = (START + index // 100).to_bytes(8)
-        raw += sign_statement(statement, self.ledger.domain, self.keys[author])
+        raw += sign_statement(statement, self.ledger.domain, self.keys[statement.author])
         return self.ledger.append(RawRecord(raw, hashlib.sha256(raw).digest()))
 
     def content(self, digest=None):
@@ -82,24 +82,26 @@ class Scribe:
                 for at, names in enumerate(areas.values())
             ),
             rounds=rounds,
-            policy=Policy(area_names=tuple(areas), parents=tuple(p.index for p in parents)),
+            policy=Policy(area_names=tuple(areas)),
         )
         digest = self.content(first)["digest"]
-        opening = self.sign(
-            Kind.OPEN, issuer, task=number, digest=digest, details=encode_terms(terms)
+        self.sign(
+            Kind.OPEN,
+            issuer,
+            task=number,
+            digest=digest,
+            body=Opening(terms, None, tuple(p.struct_hash for p in parents)),
         )
         task = self.ledger.tasks[number]
-        for position, member in enumerate(terms.roster):
-            area = max(0, sum(start <= position for start in terms.starts) - 1)
-            place = {"task": number, "area": area, "context": opening.struct_hash}
-            self.sign(Kind.JOIN, member, **place, details=position.to_bytes(4))
+        for position in range(len(terms.roster)):
+            self.send(consent(task, position))
         owners = [(issuer, Purpose.GLOBAL_MODELS, 0), (terms.global_server, Purpose.AREA_MODELS, 0)]
         owners += [(area.server, Purpose.UPDATES, at) for at, area in enumerate(terms.areas)]
         for owner, purpose, area in owners:
             size = keyring_size(len(set(task.readers(purpose, area))))
-            details = CONTENT.pack(size, purpose) + self.keys[owner].public.encryption
+            body = Channel(size, self.keys[owner].public.encryption, purpose)
             place = {"task": number, "area": area, "context": word(0)}
-            self.sign(Kind.CHANNEL, owner, **place, **self.content(), details=details)
+            self.sign(Kind.CHANNEL, owner, **place, **self.content(), body=body)
         self._submit(task, Kind.FIRST_MODEL, issuer, digest=digest)
         return task
 
@@ -123,14 +125,14 @@ class Scribe:
                     elif value is not None:
                         verdict = replace(verdict, weight=value)
                 verdicts.append(verdict)
-            return encode_verdicts(verdicts)
+            return tuple(verdicts)
 
         models = []
         for at, area in enumerate(terms.areas):
             names, updates = list(map(self.ledger.members.name, area.participants)), []
             for member, name in zip(area.participants, names, strict=True):
                 own = task.base_digest if given.get(name) is Reason.UNCHANGED else None
-                updates.append(self._submit(task, Kind.UPDATE, member, at, bytes(4), own))
+                updates.append(self._submit(task, Kind.UPDATE, member, at, None, own))
             empty = given.get(terms.area_name(at)) is Reason.EMPTY
             verdicts = judge(updates, names)
             models.append(
@@ -138,19 +140,18 @@ class Scribe:
             )
         verdicts = judge(models, terms.policy.area_names)
         result = self._submit(task, Kind.GLOBAL_MODEL, terms.global_server, 0, verdicts, digest)
-        details = b"" if score is None else encode_score(score_units(score))
-        self.sign(close, task.issuer, **self._place(task), digest=result.digest, details=details)
+        body = Review(None if score is None else score_units(score))
+        self.sign(close, task.issuer, **self._place(task), digest=result.digest, body=body)
         return round_
 
     def publish(self, ref, parents=(), *, copy=False, digest=None, by="publisher"):
         name, _, version = ref.partition("@")
-        label = ReleaseLabel(parents=tuple(parent.index for parent in parents), same_as_parent=copy)
-        details = CONTENT.pack(10, 0) + encode_release(name, version or "1", label)
-        return self.sign(Kind.PUBLISH, self.id(by), **self.content(digest), details=details)
+        body = publication(name, version or "1", parents, copy=copy)
+        return self.sign(Kind.PUBLISH, self.id(by), **self.content(digest), body=body)
 
     def recall(self, release, reason, by="operator", **notice):
-        details = msgspec.json.encode(Notice(reason=reason, **notice))
-        return self.sign(Kind.RECALL, self.id(by), context=release.struct_hash, details=details)
+        body = Notice(reason=reason, **notice)
+        return self.sign(Kind.RECALL, self.id(by), context=release.struct_hash, body=body)
 
     def audit(self, subject):
         return Evidence(self.ledger, no_content, [subject]).audit(self.ledger.checkpoint, [])
@@ -161,17 +162,18 @@ class Scribe:
     def bundle(self, path, subject, entries=None):
         with path.open("wb") as file:
             entries = entries or self.ledger.entries
-            write_car(file, self.ledger.domain, entries, [subject.index], [], no_content)
+            write_car(file, self.ledger, entries, [subject.index], [], no_content)
         return path
 
     def _place(self, task):
         return {"task": task.id, "round": len(task.rounds), "context": task.base_digest}
 
-    def _submit(self, task, kind, author, area=0, details=b"", digest=None, empty=False):
+    def _submit(self, task, kind, author, area=0, verdicts=None, digest=None, empty=False):
         channel = task.fresh_channel(CHANNELS[kind], area if kind is Kind.UPDATE else 0)
         content = {} if empty else self.content(digest)
-        details = (CONTENT.pack(0, 0) if empty else CONTENT.pack(10, channel.index)) + details
-        return self.sign(kind, author, **self._place(task), area=area, **content, details=details)
+        stored = (0, 0) if empty else (10, channel.index)
+        body = Input(*stored) if verdicts is None else Fusion(*stored, verdicts)
+        return self.sign(kind, author, **self._place(task), area=area, **content, body=body)
 
 
 def worked_case(scribe):

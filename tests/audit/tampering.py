@@ -8,10 +8,11 @@ from fedtrail.audit.verifier import replay
 from fedtrail.audit.verifier.scope import content_of, scope_of
 from fedtrail.fl.decisions import decide
 from fedtrail.fl.rounds.inputs import Decision
+from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import RawRecord
-from fedtrail.protocol.v1.details import CONTENT, encode_verdicts, parse_body
-from fedtrail.protocol.v1.wire import parse_record, sign_statement
+from fedtrail.protocol.v2.wire import parse_record, sign_statement
 from fedtrail.roles import servers
+from tests.harness.statements import with_body
 
 ROUND = 2  # Every lie is told in this round.
 
@@ -29,11 +30,7 @@ def alter_statement(actor, kind, change, number=ROUND):
 
 
 def alter_verdicts(actor, kind, change):
-    def changed(statement):
-        verdicts = encode_verdicts(change(parse_body(kind, statement.details).verdicts))
-        return replace(statement, details=statement.details[: CONTENT.size] + verdicts)
-
-    alter_statement(actor, kind, changed)
+    alter_statement(actor, kind, lambda s: with_body(s, verdicts=tuple(change(s.body.verdicts))))
 
 
 def alter_decision(simulation, monkeypatch, area, lie, number=ROUND):
@@ -73,7 +70,9 @@ class History:
 
     def find(self, kind, author, number=ROUND):
         member = self.simulation.task.members.find(author).id
-        records = (parse_record(entry.raw, index) for index, entry in enumerate(self.entries))
+        records = (
+            parse_record(entry.raw, index, self.domain) for index, entry in enumerate(self.entries)
+        )
         return next(r for r in records if (r.kind, r.author, r.round) == (kind, member, number))
 
     def entry(self, statement, time, key=None, domain=None):
@@ -94,7 +93,7 @@ class History:
 
     def write(self, path, subjects=None, keep=lambda records: records):
         """Write a well-formed bundle of these entries, and return their own checkpoint."""
-        ledger, _ = replay(self.domain, self.entries)
+        ledger, _ = replay(Ledger(self.domain), self.entries)
         opening = self.simulation.task.opening
         held = [opening] if opening.index in ledger.records else []
         content = keep(content_of(ledger, scope_of(ledger, held)))
@@ -102,7 +101,7 @@ class History:
             indexes = subjects or [opening.index]
             write_car(
                 file,
-                self.domain,
+                ledger,
                 self.entries,
                 indexes,
                 content,

@@ -13,24 +13,30 @@ from fedtrail.errors import InputError
 from fedtrail.ipfs import car
 from fedtrail.ipfs.unixfs import Block, _node, blocks_of
 from fedtrail.member.home import Home
-from fedtrail.protocol.bodies import ReleaseLabel
-from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.bodies import (
+    Fusion,
+    Input,
+    NewKey,
+    Review,
+    Subject,
+)
 from fedtrail.protocol.cids import DAG_CBOR, RAW, cid_of, varint
 from fedtrail.protocol.eip712 import keccak, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.records import RawRecord, Statement
-from fedtrail.protocol.v1.details import CONTENT, encode_release
-from fedtrail.protocol.v1.wire import sign_statement
+from fedtrail.protocol.v2.wire import sign_statement
 from fedtrail.simulation.deployment import consortium_on
 from fedtrail.simulation.in_process import run_in_this_process
 from fedtrail.simulation.plan import start_simulation
 from tests.audit.scribe import Scribe
 from tests.audit.tampering import History, actors, blamed
+from tests.harness.statements import publication, with_body
 from tests.toy import played, toy_plan
 
 pytestmark = pytest.mark.xdist_group("forged")
 
+MEMBERS_SLOT = 8  # Of KeyRegistry's storage.
 WEEK = 7 * 86_400
 ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 
@@ -72,13 +78,13 @@ def update(history):
 def high_s(history):
     record = update(history)
     raw = history.entries[record.index].raw
-    twin = (ORDER - int.from_bytes(raw[44:76])).to_bytes(32) + bytes([55 - raw[76]])
-    history.entries[record.index] = RawRecord(raw[:44] + twin + raw[77:], bytes(32))
+    twin = (ORDER - int.from_bytes(raw[45:77])).to_bytes(32) + bytes([55 - raw[77]])
+    history.entries[record.index] = RawRecord(raw[:45] + twin + raw[78:], bytes(32))
 
 
 def revoked_signer(history):
     record = update(history)
-    revocation = Statement(kind=Kind.REVOKE, author=1, details=record.author.to_bytes(4))
+    revocation = Statement(kind=Kind.REVOKE, author=1, body=Subject(record.author))
     history.entries.insert(
         record.index, history.entry(revocation, record.time, history.simulation.operator_key)
     )
@@ -86,7 +92,7 @@ def revoked_signer(history):
 
 def retired_key(history):
     record, new = update(history), Key.generate().certified(history.domain)
-    rotation = Statement(kind=Kind.ROTATE, author=record.author, details=new)
+    rotation = Statement(kind=Kind.ROTATE, author=record.author, body=NewKey(new))
     history.entries.insert(record.index, history.entry(rotation, record.time))
 
 
@@ -97,7 +103,14 @@ def early(kind, author, **fields):
         context = task.opening.struct_hash if kind is Kind.CANCEL else record.context
         member = task.members.find(author).id
         history.end_with(
-            record, replace(record, kind=kind, author=member, context=context, **fields)
+            record,
+            replace(
+                record,
+                kind=kind,
+                author=member,
+                context=context,
+                **{"body": Fusion(0, 0, ()), **fields},
+            ),
         )
 
     return tamper
@@ -125,7 +138,7 @@ def inserted(number):
 
 def missing_verdict(history):
     record = history.find(Kind.AREA_MODEL, "south/server")
-    history.rewrite(record, details=record.details[:-13])
+    history.rewrite(with_body(record, verdicts=record.verdicts[:-1]))
 
 
 def issuer_fuses(history):
@@ -158,7 +171,7 @@ FORGERIES = {
     ),
     "record of another deployment": (
         lambda h: h.rewrite(update(h), domain=replace(h.domain, nonce=bytes(32))),
-        "wrong_deployment",
+        "bad_signature",
         "south/1",
         2,
     ),
@@ -199,7 +212,12 @@ FORGERIES = {
         "global-server",
         None,
     ),
-    "early stop by a sign-off": (early(Kind.SIGN_OFF, "issuer"), "wrong_phase", "issuer", 2),
+    "early stop by a sign-off": (
+        early(Kind.SIGN_OFF, "issuer", body=Review(None)),
+        "wrong_phase",
+        "issuer",
+        2,
+    ),
     "issuer fuses for itself": (issuer_fuses, "wrong_author", "issuer", 2),
     "sign-off of another model": (
         rewritten(Kind.SIGN_OFF, "issuer", digest=word(1)),
@@ -266,7 +284,7 @@ def test_reordered_records_do_not_frame_an_honest_server(honest, history, path):
     entries[first], entries[second] = entries[second], entries[first]
     true = honest.auditor.ledger
     assert blamed(history.audit(path, true.checkpoint)) == [("forked_history", None, None)]
-    for trust in None, Checkpoint(true.domain.id, 30, true.heads[30]):
+    for trust in None, true.checkpoint_at(30):
         (finding,) = audit(path, trust=trust, keys=honest.auditor.keys).findings
         assert str(finding).startswith("wrong_inputs: in the name of south/server, task 1, round 2")
 
@@ -316,7 +334,7 @@ def test_bundle_without_any_one_piece_of_content_is_incomplete(history, path):
 def test_without_a_key_or_a_covering_checkpoint_the_audit_is_incomplete(honest, bundle, path):
     path.write_bytes(bundle)
     ledger, keys = honest.auditor.ledger, honest.auditor.keys
-    earlier = Checkpoint(ledger.domain.id, 30, ledger.heads[30])
+    earlier = ledger.checkpoint_at(30)
     cases = {
         "no_key": audit(path, trust=ledger.checkpoint),
         "no_checkpoint": audit(path, keys=keys),
@@ -333,10 +351,10 @@ def test_without_a_key_or_a_covering_checkpoint_the_audit_is_incomplete(honest, 
 
 def test_checkpoints_extend_or_fork(honest, history, path):
     ledger = honest.auditor.ledger
-    now, before = ledger.checkpoint, Checkpoint(ledger.domain.id, 60, ledger.heads[60])
+    now, before = ledger.checkpoint, ledger.checkpoint_at(60)
     swap_two(history.entries, update(history).index)
     other = history.audit(path).ledger
-    fork = Checkpoint(other.domain.id, 60, other.heads[60])
+    fork = other.checkpoint_at(60)
     pairs = {
         "same": (now, now),
         "extends": (before, now),
@@ -438,12 +456,12 @@ def test_small_bundle_cannot_stand_for_endless_records(honest, path):
 def test_small_bundle_cannot_stand_for_endless_content(path, monkeypatch):
     *_, root = blocks = endless_file(bytes(1 << 20))
     scribe = Scribe()
-    details = CONTENT.pack(root.file_bytes, 0) + encode_release("huge", "1", ReleaseLabel())
-    release = scribe.sign(Kind.PUBLISH, 1, cid=root.cid, details=details)
+    body = publication("huge", size=root.file_bytes)
+    release = scribe.sign(Kind.PUBLISH, 1, cid=root.cid, body=body)
     with monkeypatch.context() as patch, path.open("wb") as file:
         patch.setattr(car, "blocks_of", lambda file: blocks if file is None else blocks_of(file))
         ledger = scribe.ledger
-        write_car(file, ledger.domain, ledger.entries, [release.index], [release], lambda _: None)
+        write_car(file, ledger, ledger.entries, [release.index], [release], lambda _: None)
     (gap,) = audit(path, trust=ledger.checkpoint).unchecked
     assert "larger than the whole bundle" in gap.message
 
@@ -484,9 +502,13 @@ class TestStorageRewrittenThroughTheDevelopmentRpc:
 
     def test_members_key(self, live):
         victim, thief = actors(live)["south/1"], Key.generate()
-        self.store(live, keccak(word(victim.member.id) + word(2)), b"\x01" + thief.public.address)
+        self.store(
+            live,
+            keccak(word(victim.member.id) + word(MEMBERS_SLOT)),
+            b"\x01" + thief.public.address,
+        )
         first, chain = live.task.first_model, victim.chain
-        forged = victim.in_round(Kind.UPDATE, live.task, area=1, cid=first.cid, details=bytes(16))
+        forged = victim.in_round(Kind.UPDATE, live.task, area=1, cid=first.cid, body=Input(0, 0))
         signed = sign_statement(forged, chain.ledger.domain, thief)
         chain.sender.submit(chain.deployment.registry, victim.key, Kind.UPDATE, signed, None)
         outcome = audit("1", trust=chain.ledger.checkpoint, keys=live.auditor.keys)

@@ -17,7 +17,8 @@ from fedtrail.protocol.eip712 import Domain, address_text
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.records import fold
-from fedtrail.protocol.v1.wire import parse_record, sign_statement
+from fedtrail.protocol.v1.content import digest
+from fedtrail.protocol.v1.wire import binding, parse_record
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 BUNDLE, TRUST, KEY = (FORMAT_1 / name for name in ("run.car", "checkpoint.txt", "auditor.key"))
@@ -58,7 +59,7 @@ def test_vectors_hold():
     vectors = json.loads((FORMAT_1 / "vectors.json").read_text())
     key, given = Key(bytes.fromhex(vectors["key"]["secret"])), vectors["domain"]
     domain = Domain(
-        given["chain_id"], bytes.fromhex(given["registry"]), bytes.fromhex(given["nonce"])
+        given["chain_id"], bytes.fromhex(given["registry"]), bytes.fromhex(given["nonce"]), 1
     )
     assert domain.id.hex() == given["deployment"]
     assert address_text(key.public.address) == vectors["key"]["address"]
@@ -66,22 +67,20 @@ def test_vectors_hold():
     assert key.certified(domain).hex() == vectors["key"]["certified"]
     update = vectors["update"]
     raw, envelope = bytes.fromhex(update["record"]), bytes.fromhex(update["envelope"])
-    record = parse_record(raw, 0)
-    assert sign_statement(record, domain, key) == raw[8:]
+    record = parse_record(raw, 0, domain)
+    assert domain.sign(record.struct_hash, key.signing) == record.signature
     assert (record.struct_hash.hex(), fold(domain.id, raw).hex()) == (
         update["struct_hash"],
         update["head_if_first"],
     )
     assert cid_text(record.cid) == cid_text(cid_of(envelope, RAW)) == update["cid"]
-    bound_to = envelopes.binding(domain, record)
+    bound_to = binding(domain, record)
     assert bound_to.hex() == update["binding"]
     opened = tensors.parse(b"".join(envelopes.unseal([envelope], key.decryption, bound_to)))
     stated = {
         n: np.array(t["value"], tensors.dtype_of(t["dtype"])) for n, t in vectors["tensors"].items()
     }
-    assert (
-        tensors.digest(opened) == tensors.digest(stated) == bytes.fromhex(vectors["tensor_digest"])
-    )
+    assert digest(opened) == digest(stated) == bytes.fromhex(vectors["tensor_digest"])
     *_, root = blocks_of([bytes(1_048_577)])
     assert cid_text(root.cid) == vectors["cid_of_1048577_zero_bytes"]
 

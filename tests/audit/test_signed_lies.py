@@ -10,9 +10,11 @@ from msgspec import structs
 from fedtrail.fl import review
 from fedtrail.fl.rounds.inputs import Decision
 from fedtrail.protocol import envelopes
-from fedtrail.protocol.kinds import Kind
-from fedtrail.protocol.terms import Policy
-from fedtrail.protocol.v1.details import CONTENT
+from fedtrail.protocol.bodies import (
+    Channel,
+)
+from fedtrail.protocol.kinds import Kind, Purpose
+from fedtrail.protocol.terms import Policy, weighting
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.roles import operator
 from fedtrail.simulation.in_process import run_in_this_process
@@ -27,6 +29,7 @@ from tests.audit.tampering import (
     blamed,
     keeping_verdicts,
 )
+from tests.harness.statements import with_body
 from tests.toy import Seeker, toy_plan
 
 SERVERS = pytest.mark.parametrize(
@@ -47,7 +50,9 @@ class Faulty(Seeker):
 
 @pytest.fixture
 def simulation(consortium):
-    return start_simulation(consortium, toy_plan(sizes=(1, 3, 1)))
+    return start_simulation(
+        consortium, toy_plan(sizes=(1, 3, 1), policy=Policy(**weighting(target=True)))
+    )
 
 
 @pytest.fixture
@@ -166,18 +171,13 @@ class TestServer:
     def test_stores_other_content_than_it_signs(self, simulation, finish, area, server, kind):
         def swap(statement):
             other = simulation.task.first_model
-            details = other.details[:8] + statement.details[8:]
-            return replace(statement, cid=other.cid, details=details)
+            return replace(with_body(statement, size=other.size), cid=other.cid)
 
         alter_statement(actors(simulation)[server], kind, swap)
         assert_caught(finish(simulation), "bad_content", server)
 
     def test_seals_to_a_key_that_is_not_on_the_record(self, simulation, finish, area, server, kind):
-        def redirect(statement):
-            details = statement.details[:8] + (1).to_bytes(4) + statement.details[CONTENT.size :]
-            return replace(statement, details=details)
-
-        alter_statement(actors(simulation)[server], kind, redirect)
+        alter_statement(actors(simulation)[server], kind, lambda s: with_body(s, channel=1))
         assert_caught(finish(simulation), "bad_content", server)
 
     def test_calls_a_good_input_unavailable_but_never_unseen(
@@ -197,6 +197,14 @@ def test_area_server_accepts_a_bad_update(simulation, finish):
     simulation.participants[3].trainer = Faulty(1)
     accept = lambda v: [*v[:-1], replace(v[-1], reason=Reason.ACCEPTED)]  # noqa: E731
     alter_verdicts(actors(simulation)["south/server"], Kind.AREA_MODEL, accept)
+    assert_caught(finish(simulation), "wrong_verdict", "south/server")
+
+
+@pytest.mark.parametrize("lie", [{"tensor": 1}, {"capped": True}], ids=["tensor", "cap"])
+def test_area_server_is_wrong_about_a_verdicts_detail(simulation, finish, lie):
+    simulation.participants[3].trainer = Faulty(1)
+    server = actors(simulation)["south/server"]
+    alter_verdicts(server, Kind.AREA_MODEL, lambda v: [*v[:-1], replace(v[-1], **lie)])
     assert_caught(finish(simulation), "wrong_verdict", "south/server")
 
 
@@ -241,7 +249,7 @@ def test_global_server_records_a_wrong_clustering(consortium, finish, monkeypatc
 
 
 def test_issuer_disputes_a_right_fusion(simulation, finish):
-    dispute = lambda statement: replace(statement, kind=Kind.DISPUTE, details=b"")  # noqa: E731
+    dispute = lambda statement: replace(statement, kind=Kind.DISPUTE)  # noqa: E731
     alter_statement(simulation.issuer.actor, Kind.SIGN_OFF, dispute)
     assert_caught(finish(simulation), "false_dispute", "issuer")
 
@@ -254,7 +262,7 @@ def test_issuer_signs_off_a_wrong_fusion(simulation, tmp_path, monkeypatch):
             None,
             lambda redo, ok: keeping_verdicts(ok, redo(with_policy(simulation, delta=0.1))),
         )
-        patch.setattr(review, "recompute", lambda *arguments: [])
+        patch.setattr(review, "recompute", lambda *arguments: ([], {}))
         run_in_this_process(simulation)
     found = blamed(History.of(simulation).audit(tmp_path / "run.car"))
     assert found == [("wrong_fusion", "global-server", ROUND), ("false_sign_off", "issuer", ROUND)]
@@ -276,7 +284,12 @@ def test_area_server_wraps_its_key_wrongly_for_the_auditor(
     server = actors(simulation)["south/server"]
     with monkeypatch.context() as patch:
         patch.setattr(envelopes, "make_keyring", make_keyring)
-        statement = server.statement(Kind.CHANNEL, task=simulation.task.id, area=1)
+        statement = server.statement(
+            Kind.CHANNEL,
+            task=simulation.task.id,
+            area=1,
+            body=Channel(0, b"", Purpose.UPDATES, earlier=1),
+        )
         key = X25519PrivateKey.generate()
         record = server.share_key(statement, key, simulation.task.readers(0, 1))
     server.reader._unwrapped[record.index] = key
@@ -291,7 +304,7 @@ def test_area_server_wraps_its_key_wrongly_for_the_auditor(
         (lambda update, other: replace(update, digest=other.digest), "wrong_digest"),
         (lambda update, other: replace(other, author=update.author), "unreadable"),
         (
-            lambda update, _: replace(update, details=update.details[:8] + bytes(8)),
+            lambda update, _: with_body(update, channel=0),
             "wrong_channel",
         ),
     ],
@@ -316,7 +329,7 @@ def test_participant_cannot_frame_its_server(simulation, finish, change, reason)
         ([3], np.nan, {"rejected"}),
         ([3], 1000, {"bounded"}),
         ([0], np.nan, {"rejected", "void_round"}),
-        ([1, 2, 3], np.nan, {"rejected", "bounded"}),
+        ([1, 2, 3], np.nan, {"rejected", "bounded", "mostly_cut"}),
     ],
     ids=["all good", "a bad update", "a huge update", "no target", "an area without a quorum"],
 )

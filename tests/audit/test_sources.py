@@ -15,6 +15,7 @@ from fedtrail.ipfs.kubo import Kubo
 from fedtrail.member import live
 from fedtrail.member.home import Home
 from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.ledger import Ledger
 from fedtrail.support.files import write_file
 from tests.audit.scribe import Scribe
 from tests.audit.story import told
@@ -102,13 +103,13 @@ def test_a_bundle_older_than_the_saved_checkpoint_is_checked_through_the_chain(
     story, ledger, joined, tmp_path
 ):
     simulation, old = story.simulation, tmp_path / "old.car"
-    earlier, _ = replay(ledger.domain, ledger.entries[: simulation.task.last_index + 1])
+    earlier, _ = replay(Ledger(ledger.domain), ledger.entries[: simulation.task.last_index + 1])
     write_bundle(old, earlier, [simulation.task.opening], simulation.auditor.reader.fetch)
     joined.save_checkpoint(ledger.domain, ledger.checkpoint)
     assert audit(old, keys=simulation.auditor.keys).verdict == "pass"
     *kept, last = earlier.entries
     retimed = replace(last, raw=(int.from_bytes(last.raw[:8]) + 1).to_bytes(8) + last.raw[8:])
-    forged, _ = replay(ledger.domain, [*kept, retimed])
+    forged, _ = replay(Ledger(ledger.domain), [*kept, retimed])
     write_bundle(
         tmp_path / "forged.car", forged, [simulation.task.opening], simulation.auditor.reader.fetch
     )
@@ -120,7 +121,7 @@ def test_a_bundle_older_than_the_saved_checkpoint_is_checked_through_the_chain(
 
 
 def test_a_chain_without_the_head_that_this_home_saw_gives_no_checkpoint(ledger, joined, proof):
-    seen = Checkpoint(ledger.domain.id, 20, bytes(32))
+    seen = Checkpoint(ledger.domain.id, 20, bytes(32), 2)
     write_file(joined.log_cache(ledger.domain).with_suffix(".txt"), str(seen).encode())
     assert joined.seen_checkpoint(ledger.domain) == seen
     assert blamed(audit("task:1", **proof)) == [("rewritten_chain", None, None)]

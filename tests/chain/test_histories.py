@@ -10,6 +10,7 @@ from msgspec import structs
 from fedtrail.chain import log_reader
 from fedtrail.chain.client import Chain
 from fedtrail.chain.log_reader import ChainRewritten, NodeBehind
+from fedtrail.protocol.bodies import Announcement
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.violations import Violation
@@ -108,7 +109,7 @@ def test_ganache_answers_members_that_send_and_estimate_at_once(ganache, kubo_no
             with closing(Chain(actor.chain.deployment)) as chain:
                 chain.sender.development_chain = None  # So that it asks for an estimate.
                 chain.sync()
-                chain.send(actor.key, actor.statement(Kind.ANNOUNCE, details=b"here"))
+                chain.send(actor.key, actor.statement(Kind.ANNOUNCE, body=Announcement(("here",))))
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(announce, members))

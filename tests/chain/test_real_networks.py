@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from fedtrail.chain.v1.gas import DEPLOYMENT_GAS
 from msgspec import structs
 
 from fedtrail import connect
 from fedtrail.chain import deploy, transactions
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.gas import MAX_GAS, Fees
+from fedtrail.chain.gas import DEPLOYMENT_GAS, MAX_GAS, Fees
 from fedtrail.chain.rpc import ChainRpc
 from fedtrail.devnet import chain as chain_service
 from fedtrail.errors import FedtrailError, InputError, TransientError

@@ -4,27 +4,28 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from fedtrail.chain.v1 import contracts
-from fedtrail.chain.versions import CONTRACTS
 from web3 import Web3
 
-from fedtrail.chain import deploy, transactions
+from fedtrail.chain import contracts, deploy, transactions
 from fedtrail.chain.client import Chain
 from fedtrail.chain.gas import Fees
 from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.chain.sender import Sender
 from fedtrail.errors import FedtrailError, TransientError
-from fedtrail.protocol.eip712 import address_text, keccak, word
+from fedtrail.protocol.bodies import Announcement
+from fedtrail.protocol.eip712 import Domain, address_text, keccak, word
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
+from fedtrail.protocol.records import Statement
+from fedtrail.protocol.v2.wire import sign_statement
 
 GWEI = 10**9
 
 
 def announce(actor):
     count = word(actor.member.announcements)
-    return actor.send(actor.statement(Kind.ANNOUNCE, context=count, details=b"here"))
+    return actor.send(actor.statement(Kind.ANNOUNCE, context=count, body=Announcement(("here",))))
 
 
 def last_transaction(chain):
@@ -103,7 +104,7 @@ def test_margin_never_takes_a_transaction_over_the_blocks_gas_limit(own_anvil):
 def test_chain_that_mines_only_on_demand_is_not_asked_for_confirmations(own_anvil, monkeypatch):
     key = Key.generate()
     with closing(ChainRpc(own_anvil.url)) as rpc:
-        Sender(rpc, CONTRACTS[1]).fund(key.public.address)
+        Sender(rpc).fund(key.public.address)
     monkeypatch.setattr(Sender, "development_chain", None)
     monkeypatch.setattr(deploy, "_NEXT_BLOCK_SECONDS", 0.01)
     with closing(Chain(deploy.deploy_contracts(own_anvil.url, key))) as chain:
@@ -190,7 +191,10 @@ def test_batch_that_anvil_holds_back_for_a_nonce_already_used_is_freed(own, monk
 @pytest.mark.parametrize("size", [0, 1, 31, 32, 33, 300])
 def test_calls_are_encoded_as_web3_encodes_them(size):
     registry = Web3().eth.contract(**contracts.compiled()["KeyRegistry"])
-    signed, nonce = b"\xab" * size, keccak(b"%d" % size)
-    call, code = contracts.calldata(Kind.ADMIT, signed), contracts.creation_code(nonce)
-    assert "0x" + call.hex() == registry.encode_abi("admit", [signed])
+    statement = Statement(kind=Kind.ANNOUNCE, author=7, body=Announcement(("a" * size,)))
+    nonce = keccak(b"%d" % size)
+    signed = sign_statement(statement, Domain(1, bytes(20), nonce, 2), Key(nonce))
+    by = 7, signed[5:37], signed[37:69], signed[69]
+    call, code = contracts.calldata(Kind.ANNOUNCE, signed), contracts.creation_code(nonce)
+    assert "0x" + call.hex() == registry.encode_abi("announce", [(0, "a" * size), by])
     assert "0x" + code.hex() == registry.constructor(nonce).data_in_transaction

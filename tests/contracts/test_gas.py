@@ -2,8 +2,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from fedtrail.chain.v1 import contracts
 
+from fedtrail.chain import contracts
+from fedtrail.chain.gas import DEPLOYMENT_GAS
 from fedtrail.devnet.compiler import compile_contracts
 from fedtrail.errors import InputError
 from fedtrail.protocol.kinds import Kind
@@ -11,8 +12,8 @@ from fedtrail.protocol.members import Role
 from fedtrail.protocol.terms import Area
 from tests.contracts.world import ANN, NORTH, TERMS, World
 
-UPDATE_GAS = 65_300
-ZERO_BYTE_SLACK = 120  # A hash or a signature with a zero byte is 12 gas cheaper.
+UPDATE_GAS = 64_700
+SLACK = 220  # The one that fills its list costs less, and so does a zero byte in a hash.
 
 
 def test_update_gas_matches_its_snapshot_whatever_the_members_and_rounds(anvil):
@@ -22,7 +23,18 @@ def test_update_gas_matches_its_snapshot_whatever_the_members_and_rounds(anvil):
         task = world.start(areas=(Area(NORTH, (ANN, *others)),), rounds=rounds)
         while not task.ended:
             if world.send(world.owed()).kind is Kind.UPDATE:
-                assert abs(world.receipt.gas_used - UPDATE_GAS) <= ZERO_BYTE_SLACK
+                assert abs(world.receipt.gas_used - UPDATE_GAS) <= SLACK
+
+
+def test_every_deploying_transaction_fits_a_block_of_besus_tutorial(anvil):
+    chain = World(anvil.url).chain
+    rpc, first = chain.rpc, chain.deployment.block
+    blocks = (
+        rpc.call("eth_getBlockByNumber", hex(number), False) for number in range(first, first + 5)
+    )
+    assert (
+        4_000_000 < max(int(block["gasUsed"], 16) for block in blocks) < DEPLOYMENT_GAS < 4_700_000
+    )
 
 
 def test_shipped_contracts_are_the_compiled_sources():
@@ -31,7 +43,7 @@ def test_shipped_contracts_are_the_compiled_sources():
 
 def test_task_too_large_for_one_transaction_is_refused_clearly(anvil):
     world = World(anvil.url)
-    areas = tuple(Area(NORTH, tuple(range(16 * area, 16 * area + 16))) for area in range(250))
+    areas = tuple(Area(NORTH, tuple(range(9 * area, 9 * area + 9))) for area in range(250))
     opening = world.opening(replace(TERMS, areas=areas))
     with pytest.raises(InputError, match="fewer areas or participants"):
         world.chain.sender.submit(

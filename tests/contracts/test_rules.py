@@ -1,15 +1,21 @@
 """One suite for Anvil and Ganache. Every attempt also checks that the ledger agrees."""
 
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 from eth_account import Account
 from eth_account.messages import encode_typed_data
-from fedtrail.chain.v1 import contracts
 from web3 import Web3
 
+from fedtrail.chain import contracts
 from fedtrail.chain.rpc import RpcError
-from fedtrail.devnet.chain import throwaway_chain
+from fedtrail.fl.review import public_reason
+from fedtrail.protocol.bodies import (
+    Carry,
+    NewKey,
+    Succession,
+)
 from fedtrail.protocol.eip712 import address_text, keccak
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind, Purpose
@@ -17,9 +23,11 @@ from fedtrail.protocol.members import Role
 from fedtrail.protocol.records import Statement
 from fedtrail.protocol.tasks import Phase
 from fedtrail.protocol.terms import Area
-from fedtrail.protocol.v1.wire import CODES, sign_statement
+from fedtrail.protocol.v2.wire import CODES, sign_statement
+from fedtrail.protocol.verdicts import Reason
 from fedtrail.protocol.violations import Violation
 from tests.contracts.world import ANN, BOB, CY, HUB, ISSUER, NORTH, OPERATOR, STEP, TERMS, World
+from tests.harness.statements import with_body
 
 pytestmark = pytest.mark.xdist_group("contracts")
 
@@ -27,10 +35,9 @@ ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 SMALL = (Area(NORTH, (ANN,)),)
 
 
-@pytest.fixture(scope="module", params=["anvil", "ganache"])
-def world(request):
-    with throwaway_chain(request.param) as node:  # Its own, because these tests move its clock.
-        yield World(node.url)
+@pytest.fixture(scope="module")
+def world(node):
+    return World(node.url)
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +48,7 @@ def refusing(world):
 
 
 def on_chain_phase(world, task):
-    contract = Web3().eth.contract(abi=contracts.compiled()["GlobalFusion"]["abi"])
-    registry = world.chain.deployment.registry
-    getter = {"to": registry, "data": "0x" + keccak(b"globalFusion()")[:4].hex()}
-    address = "0x" + world.chain.rpc.call("eth_call", getter, "latest")[-40:]
-    call = {"to": address, "data": contract.encode_abi("status", [task.id])}
-    return Phase(int(world.chain.rpc.call("eth_call", call, "latest")[:66], 16))
+    return Phase(world.contract("GlobalFusion").functions.status(task.id).call()[0])
 
 
 def test_stranger_is_refused(world, refusing):
@@ -65,15 +67,13 @@ def test_forged_signature_is_refused(world, refusing):
 
 def test_high_s_twin_of_a_good_signature_is_refused(world, refusing):
     signed = world.sign(refusing)
-    twin = (ORDER - int.from_bytes(signed[36:68])).to_bytes(32) + bytes([55 - signed[68]])
-    assert world.refusal(refusing, signed[:36] + twin + signed[69:]).rule == "high_s"
+    twin = (ORDER - int.from_bytes(signed[37:69])).to_bytes(32) + bytes([55 - signed[69]])
+    assert world.refusal(refusing, signed[:37] + twin + signed[70:]).rule == "high_s"
 
 
 def test_replay_from_another_deployment_is_refused(world, refusing):
     signed = sign_statement(refusing, replace(world.domain, nonce=bytes(32)), world.keys[ANN])
-    assert world.refusal(refusing, signed).rule == "wrong_deployment"
-    retagged = world.domain.id[:4] + signed[4:]
-    assert world.refusal(refusing, retagged).rule == "bad_signature"
+    assert world.refusal(refusing, signed).rule == "bad_signature"
 
 
 def test_wrong_base_is_refused(world, refusing):
@@ -86,20 +86,20 @@ def test_update_for_another_area_is_refused(world, refusing):
     assert world.refusal(replace(refusing, area=1)).rule == "wrong_area"
 
 
-@pytest.mark.parametrize("change", [{"cid": b""}, {"cid": b"\x12" * 36}, {"details": b""}])
-def test_malformed_update_is_refused(world, refusing, change):
-    assert world.refusal(replace(refusing, **change)).rule == "malformed"
+def test_cid_that_a_client_could_not_decode_is_refused(world, refusing):
+    signed = world.sign(refusing).replace(b"bafkrei", b"bafkre\xff")
+    assert world.refusal(refusing, signed).rule == "malformed"
 
 
 def test_statement_sent_to_another_kinds_function_is_refused(world, refusing):
     registry, signed = world.chain.deployment.registry, world.sign(refusing)
-    with pytest.raises(Violation, match="kind 8 was sent where kind 13"):
-        world.chain.sender.submit(registry, world.payer, Kind.TIMEOUT, signed, None)
+    with pytest.raises(Violation, match="signature is not by the author"):
+        world.chain.sender.submit(registry, world.payer, Kind.GROUP_MEANS, signed, None)
 
 
 def test_only_the_deployments_contracts_can_append(world, refusing):
     registry = Web3().eth.contract(abi=contracts.compiled()["KeyRegistry"]["abi"])
-    data = registry.encode_abi("append", [world.sign(refusing), CODES[Kind.UPDATE]])
+    data = registry.encode_abi("append", [CODES[Kind.UPDATE], b"", (ANN, bytes(32), bytes(32), 27)])
     with pytest.raises(RpcError) as caught:
         world.chain.rpc.call(
             "eth_call", {"to": world.chain.deployment.registry, "data": data}, "latest"
@@ -118,26 +118,20 @@ def test_only_owners_open_channels(world, refusing):
 
 
 def test_signature_is_standard_eip712(world, refusing):
-    fields = (
-        "uint8 kind,uint32 author,uint32 task,uint32 round,uint16 area,"
-        "bytes32 context,bytes cid,bytes32 digest,bytes details"
-    )
+    fields, signed = "uint8 kind,uint32 author,bytes body", world.sign(refusing)
     kinds, names = zip(*map(str.split, fields.split(",")), strict=True)
     message = encode_typed_data(
         {
             "name": "fedtrail",
-            "version": "1",
+            "version": "2",
             "chainId": world.domain.chain_id,
             "verifyingContract": address_text(world.domain.registry),
             "salt": world.domain.nonce,
         },
         {"Statement": [{"name": n, "type": t} for n, t in zip(names, kinds, strict=True)]},
-        {name: getattr(refusing, name) for name in names} | {"kind": CODES[refusing.kind]},
+        {"kind": CODES[refusing.kind], "author": ANN, "body": signed[70:]},
     )
-    assert (
-        Account.sign_message(message, world.keys[ANN].secret).signature
-        == world.sign(refusing)[4:69]
-    )
+    assert Account.sign_message(message, world.keys[ANN].secret).signature == signed[5:70]
 
 
 def test_second_submission_and_replay_from_another_round_are_refused(world):
@@ -157,7 +151,7 @@ def test_replay_from_another_task_is_refused(world):
     assert world.refusal(old_update).rule == "task_ended"
     moved = world.sign(replace(old_update, task=new.id))
     assert (
-        world.refusal(old_update, world.sign(old_update)[:69] + moved[69:]).rule == "bad_signature"
+        world.refusal(old_update, world.sign(old_update)[:70] + moved[70:]).rule == "bad_signature"
     )
     assert world.refusal(replace(old_consent, task=new.id)).rule == "wrong_terms"
     assert world.refusal(replace(old_update, task=new.id + 1)).rule == "wrong_task"
@@ -193,11 +187,35 @@ def test_participant_must_consent_before_it_submits(world):
     world.send(world.update(ANN))
 
 
+def test_text_that_is_no_cid_rejects_only_its_own_update(world):
+    task = world.start(areas=SMALL)
+    update = world.update(ANN)
+    with mock.patch("fedtrail.protocol.v2.layouts.cid_text", return_value="?" * 59):
+        world.send(update)
+    assert public_reason(world.ledger, task.round.inputs[0][ANN]) is Reason.EMPTY
+
+
+def test_channel_can_be_replaced_but_not_replayed(world):
+    world.start(areas=SMALL)
+    first = world.send(world.channel(NORTH, Purpose.UPDATES))
+    world.send(world.channel(NORTH, Purpose.UPDATES))
+    assert world.refusal(first).rule == "already_submitted"
+
+
+def test_nobody_can_add_a_contract_or_claim_a_predecessor_later(world):
+    registry = world.chain.deployment.registry
+    with pytest.raises(Violation, match="is not one of the deployment's contracts"):
+        world.chain.sender.transact(world.payer, registry, contracts.installations()[0])
+    succession = Succession(bytes(20), bytes(32), 0, 1, bytes(32), 0, 1)
+    for kind, body in (Kind.SUCCEED, succession), (Kind.CARRY_MEMBERS, Carry(0)):
+        assert world.refusal(world.by_operator(kind, body)).rule == "wrong_succession"
+
+
 def test_server_gives_every_input_one_verdict(world):
     world.start(areas=SMALL)
     fusion = world.until(Kind.AREA_MODEL)
-    for details in (fusion.details[:-13], fusion.details + fusion.details[-13:]):
-        assert world.refusal(replace(fusion, details=details)).rule == "verdict_count"
+    for verdicts in (), fusion.body.verdicts * 2:
+        assert world.refusal(with_body(fusion, verdicts=verdicts)).rule == "verdict_count"
     assert world.refusal(replace(fusion, author=HUB)).rule == "wrong_author"
 
 
@@ -253,7 +271,7 @@ def test_revoked_member_is_refused_and_not_waited_for(world):
 
 def test_rotation_needs_the_old_key_and_retires_it(world):
     member, new = world.admit(Role.ISSUER), Key.generate()
-    rotation = Statement(kind=Kind.ROTATE, author=member, details=new.certified(world.domain))
+    rotation = Statement(kind=Kind.ROTATE, author=member, body=NewKey(new.certified(world.domain)))
     assert world.refusal(rotation, world.sign(rotation, new)).rule == "bad_signature"
     world.send(rotation)
     opening = replace(world.opening(), author=member)
@@ -264,8 +282,9 @@ def test_rotation_needs_the_old_key_and_retires_it(world):
 
 def test_operator_cannot_pair_a_members_address_with_another_encryption_key(world):
     admission = world.admission("victim", Role.AUDITOR, Key.generate())
-    swapped = admission.details[:20] + world.payer.public.encryption + admission.details[52:]
-    assert world.refusal(replace(admission, details=swapped)).rule == "bad_signature"
+    certified = admission.body.certified
+    swapped = certified[:20] + world.payer.public.encryption + certified[52:]
+    assert world.refusal(with_body(admission, certified=swapped)).rule == "bad_signature"
     assert (
         world.refusal(world.admission("again", Role.AUDITOR, world.keys[ANN])).rule == "key_taken"
     )

@@ -8,7 +8,7 @@ import pytest
 
 from fedtrail.fl.decisions import decide
 from fedtrail.fl.rules import fusion_v1
-from fedtrail.protocol.terms import Policy
+from fedtrail.protocol.terms import Policy, weighting
 from fedtrail.simulation.deployment import consortium_on
 from tests.toy import Seeker, audited, played
 
@@ -46,7 +46,8 @@ def judged(record):
 def test_three_areas_at_unequal_distances_get_the_weights_worked_out_on_paper(consortium):
     # The areas' means are (4, 0), (4, 1) and (7, 0): 1 and 3 away from the target.
     # λ = ½ · (1, ⅓) / (4/3) = (⅜, ⅛), so W = ½ (4, 0) + ⅜ (4, 1) + ⅛ (7, 0) = (4.375, 0.375).
-    round_, model = one_round(consortium, [[(3, 0), (5, 0)], [(4, 2), (4, 0)], [(7, 0)]])
+    areas = [[(3, 0), (5, 0)], [(4, 2), (4, 0)], [(7, 0)]]
+    round_, model = one_round(consortium, areas, **weighting(target=True))
     assert judged(round_.area_models[0]) == [("accepted", 0.5)] * 2
     assert judged(round_.result) == [("accepted", 0.5), ("accepted", 0.375), ("accepted", 0.125)]
     assert model == [4.375, 0.375]
@@ -92,7 +93,8 @@ def test_changed_mask_is_rejected(consortium):
 
 @pytest.mark.parametrize("silent", [[0], [1, 2]], ids=["the target", "two of three areas"])
 def test_round_is_void_without(consortium, silent):
-    round_, model = one_round(consortium, [[(0, 0) if a in silent else (1, 1)] for a in range(3)])
+    areas = [[(0, 0) if a in silent else (1, 1)] for a in range(3)]
+    round_, model = one_round(consortium, areas, **weighting(target=True))
     assert (round_.outcome, model) == ("no_quorum", None)
 
 
@@ -103,7 +105,7 @@ def test_weighting_by_samples_is_an_option(consortium):
 
 def test_sample_counts_stay_off_the_record_unless_the_terms_use_them(consortium):
     round_, _ = one_round(consortium, [[Sends((4, 0), 3)]])
-    assert [update.details[12:] for update in round_.inputs[0].values()] == [bytes(4)]
+    assert [update.body.samples for update in round_.inputs[0].values()] == [0]
 
 
 def test_inputs_that_do_not_fit_in_memory_are_read_again_to_the_same_bits(consortium, monkeypatch):

@@ -104,7 +104,7 @@ import os, sys
 if sys.argv[1] == "1": os.cpu_count = lambda: 1
 import numpy as np
 from fedtrail.fl.rules import fusion_v1
-from fedtrail.protocol.tensors import digest
+from fedtrail.protocol.v1.content import digest
 ramp = np.arange(1_200_000)
 base, target, *others = ({"w": (ramp * m % 9973 / 9973).astype("f4")} for m in (7, 11, 13, 17))
 lengths = [fusion_v1.distance(base, ["w"], model, 1.0, (target, 1.0)) for model in others]

@@ -15,12 +15,13 @@ from fedtrail.errors import Unavailable
 from fedtrail.ipfs.kubo import Kubo
 from fedtrail.ipfs.swarm import connect_peers, new_swarm_key, swarm_addresses
 from fedtrail.member import live, peers
-from fedtrail.protocol.bodies import ReleaseLabel
+from fedtrail.protocol.bodies import (
+    Input,
+)
 from fedtrail.protocol.cids import RAW, cid_of
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.terms import Deadlines
-from fedtrail.protocol.v1.details import CONTENT, encode_release
 from fedtrail.protocol.verdicts import Reason
 from fedtrail.roles import servers
 from fedtrail.roles.auditor import Auditor
@@ -28,6 +29,7 @@ from fedtrail.roles.loop import advance
 from fedtrail.simulation.deployment import consortium_on
 from fedtrail.simulation.plan import start_simulation
 from tests.devnet.calls import eventually
+from tests.harness.statements import publication
 from tests.toy import played, toy_plan
 
 pytestmark = pytest.mark.xdist_group("missing content")
@@ -68,8 +70,8 @@ def nowhere():
 def publish_unserved(actor, count):
     with actor.chain.batch():
         for number in range(count):
-            details = CONTENT.pack(8, 0) + encode_release("junk", str(number), ReleaseLabel())
-            actor.post(actor.statement(Kind.PUBLISH, cid=nowhere(), details=details), "published")
+            body = publication("junk", str(number), size=8)
+            actor.post(actor.statement(Kind.PUBLISH, cid=nowhere(), body=body), "published")
 
 
 @contextmanager
@@ -129,8 +131,8 @@ def test_server_fetches_an_input_while_it_waits_for_an_earlier_one(consortium, n
     )
     assert advance(present, task)
     (update,) = task.round.inputs[0].values()
-    details = CONTENT.pack(8, task.fresh_channel(Purpose.UPDATES).index) + bytes(4)
-    absent.actor.send(absent.actor.in_round(Kind.UPDATE, task, cid=nowhere(), details=details))
+    body = Input(8, task.fresh_channel(Purpose.UPDATES).index)
+    absent.actor.send(absent.actor.in_round(Kind.UPDATE, task, cid=nowhere(), body=body))
     server.actor.kubo = kubo = Watched(nodes[1])
 
     def wait_for_the_first(actor, record, give_up):

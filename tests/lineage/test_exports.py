@@ -28,7 +28,6 @@ from fedtrail.lineage.ancestors import lineage_of
 from fedtrail.lineage.exports.bom import bill_of_materials
 from fedtrail.lineage.exports.materials import materials_of
 from fedtrail.lineage.exports.provenance import statement
-from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.keys import Key
 from tests.audit.scribe import HOSTILE, Scribe, worked_case
@@ -196,7 +195,7 @@ def test_nothing_is_signed_about_a_history_that_breaks_the_rules(story, bundle, 
 
 def test_a_pass_vouches_only_for_the_checkpoint_that_was_trusted(story, bundle, tmp_path):
     ledger, count = story.simulation.auditor.ledger, story.simulation.task.last_index + 1
-    trust = str(Checkpoint(ledger.domain.id, count, ledger.heads[count]))
+    trust = str(ledger.checkpoint_at(count))
     connect().export_statement(
         "task:1",
         tmp_path / "bom",

@@ -9,10 +9,10 @@ from fedtrail.lineage.impact import impact_of
 from fedtrail.lineage.text import impact_lines
 from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.kinds import Kind
-from fedtrail.protocol.v1.details import CONTENT
 from fedtrail.protocol.verdicts import Reason
 from tests.audit.scribe import HOSTILE, Scribe, worked_case
 from tests.audit.story import told
+from tests.harness.statements import publication
 
 AREAS = {"north": ["ann", "bob"], "south": ["cat"]}
 
@@ -113,7 +113,7 @@ def test_impact_crosses_tasks_merges_and_undeclared_copies():
 def test_a_release_whose_parents_cannot_be_read_is_not_passed_over():
     scribe = Scribe()
     scribe.round(scribe.task(AREAS, rounds=1))
-    scribe.sign(Kind.PUBLISH, 1, **scribe.content(), details=CONTENT.pack(1, 0) + b"\1\1x1{")
+    scribe.sign(Kind.PUBLISH, 1, **scribe.content(), body=publication("x", label="{"))
     assert impact_of(scribe.ledger, "ann").as_json()["unknown"] == ["x@1"]
 
 

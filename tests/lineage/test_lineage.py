@@ -21,7 +21,6 @@ from fedtrail.lineage.ancestors import lineage_of
 from fedtrail.lineage.mermaid import flowchart
 from fedtrail.lineage.text import lineage_tree
 from fedtrail.protocol import tensors
-from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.reader import Reader
@@ -261,7 +260,7 @@ def test_a_transaction_hash_is_never_shown_as_verified():
 
 
 def test_the_command_says_when_a_checkpoint_or_a_key_falls_short(story, cli):
-    early = Checkpoint((ledger := story.simulation.auditor.ledger).domain.id, 5, ledger.heads[5])
+    early = (ledger := story.simulation.auditor.ledger).checkpoint_at(5)
     done = cli("lineage", "task:1", "--trust", early, home=story.home)
     assert "the checkpoint covers 5 records" in done.stderr
     not_a_reader = story.home / "keys" / "0001.key"

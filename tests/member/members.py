@@ -7,14 +7,16 @@ import numpy as np
 
 from fedtrail.member.keystore import save_key
 from fedtrail.protocol import tensors
-from fedtrail.protocol.bodies import ReleaseLabel
+from fedtrail.protocol.bodies import (
+    Fusion,
+    Input,
+    Review,
+)
 from fedtrail.protocol.cids import RAW, cid_of
 from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.releases import PUBLIC
 from fedtrail.protocol.terms import Area, Terms
-from fedtrail.protocol.v1.details import CONTENT, encode_release, encode_verdicts
 from fedtrail.protocol.verdicts import Reason, Verdict
 from fedtrail.roles.consent import join_task
 from fedtrail.roles.issuer import open_task
@@ -23,6 +25,7 @@ from fedtrail.simulation.in_process import run_in_this_process
 from fedtrail.simulation.plan import Simulation
 from tests.audit.tampering import actors
 from tests.harness.homes import Homes
+from tests.harness.statements import publication
 from tests.toy import played
 
 TERMS = """
@@ -97,13 +100,13 @@ class Members:
 
     def junk(self, name, digest, by="mallory", *, copy_of=None, served=True, **fields):
         """Publish other bytes than those that the release claims."""
-        actor, parents = self.actors[by], (copy_of.index,) if copy_of else ()
-        self.consortium.chain.sync()
-        named = encode_release(
-            name, "1", ReleaseLabel(parents=parents, same_as_parent=bool(parents))
+        actor, body = (
+            self.actors[by],
+            publication(name, "1", filter(None, [copy_of]), copy=bool(copy_of)),
         )
-        statement = actor.statement(Kind.PUBLISH, digest=digest, details=named, **fields)
-        statement = actor.store(statement, [b"junk"], PUBLIC)
+        self.consortium.chain.sync()
+        statement = actor.statement(Kind.PUBLISH, digest=digest, body=body, **fields)
+        statement = actor.store(statement, [b"junk"])
         return actor.send(statement if served else replace(statement, cid=cid_of(digest, RAW)))
 
     def claim_in_a_task(self, digest, closing):
@@ -112,13 +115,13 @@ class Members:
         me, first = actor.member.id, {"w": np.ones(16, np.float32)}
         task = open_task(actor, Terms(global_server=me, areas=(Area(me, (me,)),), rounds=1), first)
         join_task(actor, task)
-        channel, verdicts = task.fresh_channel(Purpose.GLOBAL_MODELS), bytes(4)
+        stored = task.first_model.size, task.fresh_channel(Purpose.GLOBAL_MODELS).index
+        body = Input(*stored)
         for kind in Kind.UPDATE, Kind.AREA_MODEL, Kind.GLOBAL_MODEL:
-            details = CONTENT.pack(task.first_model.size, channel.index) + verdicts
-            claim = {"cid": task.first_model.cid, "digest": digest, "details": details}
+            claim = {"cid": task.first_model.cid, "digest": digest, "body": body}
             record = actor.send(actor.in_round(kind, task, **claim))
-            verdicts = encode_verdicts([Verdict(record.index, Reason.ACCEPTED, 1.0)])
-        actor.send(actor.in_round(closing, task, digest=digest))
+            body = Fusion(*stored, (Verdict(record.index, Reason.ACCEPTED, 1.0),))
+        actor.send(actor.in_round(closing, task, digest=digest, body=Review(None)))
 
 
 def sha256(path):

@@ -18,7 +18,7 @@ from fedtrail.protocol.keys import Key
 from fedtrail.protocol.members import Role
 from tests.member.calls import ledger_of, open_pair, start_pair
 
-DOMAIN = Domain(1, bytes(20), bytes(32))
+DOMAIN = Domain(1, bytes(20), bytes(32), 2)
 
 
 def test_a_wallets_key_is_imported_and_wallets_can_read_ours(homes):
@@ -102,7 +102,7 @@ def test_a_request_holds_no_secret_and_fits_one_deployment(tmp_path):
     assert (applicant.name, applicant.roles) == ("a", Role.ISSUER)
     assert applicant.address == key.public.address and key.secret not in applicant.certified
     with pytest.raises(InputError, match="another deployment"):
-        read_request(path, Domain(2, bytes(20), bytes(32)))
+        read_request(path, Domain(2, bytes(20), bytes(32), 2))
 
 
 @pytest.mark.parametrize("name", ["ann ", "a\u200bnn", "ann\n", "", "7"])

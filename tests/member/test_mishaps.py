@@ -10,8 +10,10 @@ from safetensors.numpy import save_file
 from fedtrail.devnet.kubo import throwaway_kubo
 from fedtrail.ipfs.swarm import new_swarm_key
 from fedtrail.ipfs.unixfs import Hashed
+from fedtrail.protocol.bodies import (
+    Input,
+)
 from fedtrail.protocol.kinds import Kind, Purpose
-from fedtrail.protocol.v1.details import CONTENT
 from tests.devnet.calls import ipfs
 from tests.harness.homes import until
 from tests.harness.organisations import CODE
@@ -49,8 +51,8 @@ def test_sigterm_stops_a_server_whose_threads_wait_for_content_that_nobody_serve
             with operator[name].actor() as actor:
                 task, unserved = actor.ledger.task(1), Hashed([name.encode()])
                 list(unserved)
-                details = CONTENT.pack(7, task.fresh_channel(Purpose.UPDATES).index) + bytes(4)
-                update = actor.in_round(Kind.UPDATE, task, details=details)
+                body = Input(7, task.fresh_channel(Purpose.UPDATES).index)
+                update = actor.in_round(Kind.UPDATE, task, body=body)
                 actor.send(replace(update, cid=unserved.cid))
         server = operator.start("operator", "run", "area-server", "--task", 1)
         until(lambda: len(ipfs(node, "bitswap/wantlist").json()["Keys"] or []) == 2)

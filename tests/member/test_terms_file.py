@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 
 from fedtrail.errors import InputError
 from fedtrail.member.terms_file import read_terms
-from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.members import Member, Members, Role
 from fedtrail.protocol.terms import Area, Deadlines
-from fedtrail.protocol.v1.details import decode_terms, encode_terms
+from tests.harness.statements import signed_terms
 
 AREAS = """
 [areas.north]
@@ -27,7 +26,7 @@ KEYS = re.findall(r"`\[?(\w+)", " ".join(re.findall(r"(?m)^\|[^|]*", GUIDE.split
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
-    members = Members(Domain(1, bytes(20), bytes(32)))
+    members = Members()
     for number, name in enumerate(["ann", "bo", "cy"], 1):
         members.by_id[number] = members.by_name[name.encode()] = Member(number, name, Role(31), [])
     path = tmp_path_factory.mktemp("terms") / "terms.toml"
@@ -103,4 +102,4 @@ def test_any_value_is_refused_or_goes_on_the_record_as_it_was_read(read, key, va
         terms = read(f"{key} = {value}")
     except InputError:
         return
-    assert decode_terms(encode_terms(terms)) == (terms, None)
+    assert signed_terms(terms) == (terms, None)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fedtrail.errors import InputError
 from fedtrail.protocol.terms import Area, Deadlines, Policy, Terms, quorum, score_units
-from fedtrail.protocol.v1.details import decode_terms, encode_terms
+from tests.harness.statements import signed_terms
 
 TERMS = Terms(global_server=1, areas=(Area(2, (3, 4)),), rounds=3)
 
@@ -30,7 +30,7 @@ def test_terms_come_back_as_they_were_signed(sizes, theta, clustering, seconds, 
         deadlines=Deadlines(update=seconds),
         policy=policy,
     )
-    assert decode_terms(encode_terms(terms)) == (terms, None)
+    assert signed_terms(terms) == (terms, None)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,8 @@ def test_terms_come_back_as_they_were_signed(sizes, theta, clustering, seconds, 
         ({"areas": ()}, "from 1 to 256 areas"),
         ({"areas": (Area(2, ()),)}, "needs a participant"),
         ({"areas": (Area(2, (3,)), Area(2, (3,)))}, "listed twice"),
-        ({"areas": (Area(2, tuple(range(4001))),)}, "at most 4000"),
+        ({"areas": (Area(2, tuple(range(3001))),)}, "at most 3000"),
+        ({"policy": Policy(across_areas="distance")}, "need a target"),
         ({"rounds": 0}, "rounds"),
         ({"deadlines": Deadlines(join=0)}, "deadline"),
         ({"policy": Policy(delta=1.5)}, "delta"),
@@ -50,15 +51,14 @@ def test_terms_come_back_as_they_were_signed(sizes, theta, clustering, seconds, 
 )
 def test_senseless_terms_are_refused_with_the_cause(change, cause):
     with pytest.raises(InputError, match=cause):
-        encode_terms(replace(TERMS, **change))
+        replace(TERMS, **change).require_usable()
 
 
 @pytest.mark.parametrize(
     "text", [b"", b"\xff", b'{"delta": 2}', b'{"settings":{"a":' + b"[" * 50_000]
 )
 def test_bad_json_that_the_contract_cannot_see_is_a_flaw_and_no_crash(text):
-    frame = encode_terms(TERMS).partition(b"{")[0]
-    terms, flaw = decode_terms(frame + text)
+    terms, flaw = signed_terms(TERMS, text)
     assert flaw
     assert terms.roster == (1, 2, 3, 4)
 
@@ -76,5 +76,5 @@ def test_score_that_is_not_a_number_is_left_out():
 
 
 def test_terms_of_a_later_format_are_unknown_rather_than_wrong():
-    terms, flaw = decode_terms(encode_terms(TERMS).partition(b"{")[0] + b'{"format": 2, "new": 1}')
-    assert (terms.policy.rules, flaw) == ({"terms": 2}, None)
+    terms, flaw = signed_terms(TERMS, b'{"format": 3, "new": 1}')
+    assert (terms.policy.rules, flaw) == ({"terms": 3}, None)

@@ -7,10 +7,12 @@ import pytest
 
 from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.ipfs.unixfs import Hashed
+from fedtrail.protocol.bodies import (
+    Input,
+)
 from fedtrail.protocol.kinds import Kind, Purpose
 from fedtrail.protocol.tasks import Phase
-from fedtrail.protocol.terms import Deadlines
-from fedtrail.protocol.v1.details import CONTENT
+from fedtrail.protocol.terms import Deadlines, Policy, weighting
 from fedtrail.protocol.verdicts import Reason
 from fedtrail.roles import servers
 from fedtrail.roles.loop import advance
@@ -49,7 +51,10 @@ def simulation(own_chain, kubo_node, monkeypatch):
         monkeypatch.setattr(servers, "retry", retry_by_the_chains_clock)
         monkeypatch.setattr(servers, "FETCH_THREADS", 1)
         monkeypatch.setattr(servers, "time", SimpleNamespace(monotonic=now, sleep=tick))
-        yield start_simulation(consortium, toy_plan(sizes=(2, 2), deadlines=DEADLINES))
+        yield start_simulation(
+            consortium,
+            toy_plan(sizes=(2, 2), deadlines=DEADLINES, policy=Policy(**weighting(target=True))),
+        )
 
 
 def play_without(simulation, absent, first=lambda: None):
@@ -107,8 +112,8 @@ def test_a_cid_that_nobody_serves_costs_less_than_a_deadline_and_is_named(simula
     def name_what_is_not_stored():
         if absent.actor.member.id not in task.round.inputs[0]:
             list(unserved := Hashed([b"never stored"]))
-            details = CONTENT.pack(12, task.fresh_channel(Purpose.UPDATES).index) + bytes(4)
-            update = absent.actor.in_round(Kind.UPDATE, task, details=details)
+            body = Input(12, task.fresh_channel(Purpose.UPDATES).index)
+            update = absent.actor.in_round(Kind.UPDATE, task, body=body)
             absent.actor.send(replace(update, cid=unserved.cid))
 
     assert max(play_without(simulation, absent, name_what_is_not_stored)) < DEADLINES.area_model

@@ -1,10 +1,12 @@
 import pytest
 
 from fedtrail.errors import FedtrailError, InputError
+from fedtrail.protocol.bodies import (
+    Opening,
+)
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Role
 from fedtrail.protocol.terms import RULES, Area, Policy, Terms
-from fedtrail.protocol.v1.details import encode_terms
 from fedtrail.protocol.violations import Violation
 from fedtrail.roles.consent import join_task
 from fedtrail.roles.issuer import cancel_task
@@ -19,7 +21,7 @@ def opened(consortium):
         me = ann.member.id
         areas, policy = (Area(me, (me,)),), Policy(**policy)
         terms = Terms(global_server=me, areas=areas, rounds=1, clustering=clustering, policy=policy)
-        ann.send(ann.statement(Kind.OPEN, task=1, details=encode_terms(terms)))
+        ann.send(ann.statement(Kind.OPEN, task=1, body=Opening(terms)))
         return ann, ann.ledger.task(1)
 
     return open_
@@ -36,7 +38,7 @@ def test_groups_of_under_five_need_the_participants_explicit_consent(opened):
 
 @pytest.mark.parametrize(
     ("policy", "cause"),
-    [({"auditors": (99,)}, "not usable"), ({"rules": RULES | {"fusion": 2}}, "Upgrade")],
+    [({"auditors": (99,)}, "not usable"), ({"rules": RULES | {"fusion": 99}}, "Upgrade")],
 )
 def test_nobody_joins_under_terms_that_it_cannot_follow(opened, policy, cause):
     ann, task = opened(**policy)

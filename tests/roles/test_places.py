@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from fedtrail.protocol.members import Role
+from fedtrail.protocol.rosters import Roster
 from fedtrail.protocol.tasks import Task
-from fedtrail.protocol.terms import Area, Policy, Terms
+from fedtrail.protocol.terms import Area, Policy, Terms, weighting
 from fedtrail.roles.positions import Position, partners_of, positions_of, readers_of, roles_of
 
 ISSUER, GLOBAL, AUDITOR = 1, 2, 3
@@ -13,9 +14,9 @@ EVERYONE = {ISSUER, GLOBAL, AUDITOR, 10, 11, 12, 13, 20, 21, 22, 30}
 
 
 def task_of(areas=AREAS, **policy):
-    policy = Policy(auditors=(AUDITOR,), **policy)
+    policy = Policy(auditors=(AUDITOR,), **policy | weighting(False, policy.get("delta")))
     terms = Terms(global_server=GLOBAL, areas=areas, rounds=1, policy=policy)
-    return Task(SimpleNamespace(author=ISSUER), terms, None, None, 0)
+    return Task(SimpleNamespace(author=ISSUER), terms, None, None, Roster.of(terms), b"", 0)
 
 
 def test_a_member_has_a_place_for_each_role_and_serves_those_it_has_joined():
@@ -37,6 +38,8 @@ def test_a_member_has_a_place_for_each_role_and_serves_those_it_has_joined():
         (21, {}, {20, AUDITOR, GLOBAL, ISSUER}),
         (11, {"area_quorum": 0}, {10, AUDITOR, GLOBAL, ISSUER}),
         (11, {"area_quorum": 0, "global_quorum": 0}, EVERYONE),
+        (21, {"global_quorum": 0}, EVERYONE),
+        (21, {"global_quorum": 0, "delta": 0.5}, {20, AUDITOR, GLOBAL, ISSUER}),
         (11, {"area_quorum": 0, "delta": 0}, EVERYONE),
         (21, {"delta": 1}, EVERYONE),
         (21, {"delta": 1, "global_quorum": 1}, {20, AUDITOR, GLOBAL, ISSUER}),

@@ -1,7 +1,5 @@
 """A key that nothing can be sealed to is its owner's fault, and not that of those who wait."""
 
-from dataclasses import replace
-
 import pytest
 
 from fedtrail.errors import FedtrailError
@@ -12,6 +10,7 @@ from fedtrail.roles.issuer import cancel_task
 from fedtrail.roles.loop import advance
 from fedtrail.simulation.plan import start_simulation
 from tests.audit.tampering import blamed
+from tests.harness.statements import with_body
 from tests.toy import audited, played, toy_plan
 
 LOW_ORDER = [bytes(32), b"\1" + bytes(31)]
@@ -26,8 +25,8 @@ def test_status_log_and_audit_name_the_keys_owner(consortium, monkeypatch, purpo
     send = Actor.send
 
     def spoiled(actor, statement):
-        if statement.kind is Kind.CHANNEL and statement.details[11] == purpose:
-            statement = replace(statement, details=statement.details[:12] + key)
+        if statement.kind is Kind.CHANNEL and statement.body.purpose == purpose:
+            statement = with_body(statement, public_key=key)
         return send(actor, statement)
 
     monkeypatch.setattr(Actor, "send", spoiled)
