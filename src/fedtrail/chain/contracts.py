@@ -14,6 +14,7 @@ from fedtrail.protocol.violations import MESSAGES, Violation
 
 REGISTRY = "KeyRegistry"
 INSTALLED = ("ModelIndex", "AreaFusion", "GlobalFusion", "ModelReleases")  # In this order.
+_VIEW_GAS = 200_000  # So that a stranger's contract cannot keep the node busy.
 _FUNCTIONS = {
     REGISTRY: {
         Kind.ADMIT: "admit",
@@ -87,9 +88,8 @@ def address_of(rpc: ChainRpc, registry: str, contract: str) -> str:
 
 def view(rpc: ChainRpc, address: str, name: str) -> bytes:
     """What a view without arguments gives. Nothing, if there is no contract at the address."""
-    answer = rpc.call(
-        "eth_call", {"to": address, "data": f"0x{selector(f'{name}()').hex()}"}, "latest"
-    )
+    call = {"to": address, "data": f"0x{selector(f'{name}()').hex()}", "gas": hex(_VIEW_GAS)}
+    answer = rpc.call("eth_call", call, "latest")
     try:
         return bytes.fromhex(answer[2:])
     except (TypeError, ValueError):

@@ -1,11 +1,13 @@
 """Finding a deployment on a chain: by its registry's address, or as another's successor."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from fedtrail.chain import contracts
 from fedtrail.chain.blocks import confirmed_number
 from fedtrail.chain.deployment import Deployment, EarlierDeployment
 from fedtrail.chain.log_reader import Pager
+from fedtrail.chain.logs import TOPIC, Log, parse_logs
 from fedtrail.chain.rpc import ChainRpc, RpcError
 from fedtrail.errors import InputError
 from fedtrail.protocol.eip712 import address_text, keccak, word
@@ -55,13 +57,25 @@ def claimed_successors(rpc: ChainRpc, old: Deployment) -> Iterator[tuple[str, in
 
     Anyone can make such a contract, so each has yet to be checked.
     """
-    pager = Pager(rpc, {"topics": [_SUCCEEDED, "0x" + word(old.domain.registry).hex()]})
-    start = old.block
+    query = {"topics": [_SUCCEEDED, "0x" + word(old.domain.registry).hex()]}
     newest = confirmed_number(rpc, rpc.number("eth_blockNumber"), old.confirmations)
-    while start <= newest:
-        _, end, logs = pager.page(start, newest)
+    for page in _pages(rpc, query, old.block, newest):
         try:
-            yield from ((str(log["address"]), int(log["blockNumber"], 16)) for log in logs)
+            claims = [(str(log["address"]), int(log["blockNumber"], 16)) for log in page]
         except (KeyError, TypeError, ValueError):
             raise RpcError("eth_getLogs", "its answer is not a list of logs") from None
+        yield from dict.fromkeys(claims)
+
+
+def logs_until(rpc: ChainRpc, deployment: Deployment, block: int) -> list[Log]:
+    """A deployment's own records up to a block, as the node gives them. Nothing is checked."""
+    query = {"address": deployment.registry, "topics": [TOPIC]}
+    return [log for page in _pages(rpc, query, deployment.block, block) for log in parse_logs(page)]
+
+
+def _pages(rpc: ChainRpc, query: dict[str, Any], start: int, last: int) -> Iterator[Any]:
+    pager = Pager(rpc, query)
+    while start <= last:
+        _, end, logs = pager.page(start, last)
+        yield logs
         start = end + 1

@@ -68,6 +68,10 @@ class ChainReader:
                 records.append(self.ledger.parse(log.entry, index))
         return [r for r in records if (r.task, r.round) == (task.id, len(task.rounds))]
 
+    def block_of(self, index: int) -> int:
+        """The block of one of this deployment's own records."""
+        return self._logs.block_of(self.ledger.heads[index + 1])
+
     def require_history(self, checkpoint: Checkpoint | None) -> None:
         """From now on, follow only a history that begins with this one."""
         self._trusted = checkpoint

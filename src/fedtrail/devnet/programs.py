@@ -49,6 +49,15 @@ ANVIL = Program(
     (1, 7),
     (2,),
 )
+CAST = Program(
+    "cast",
+    "@foundry-rs/cast",
+    "1.7.1",
+    "node_modules/@foundry-rs/cast-*/bin/cast",
+    "cast",
+    (1, 7),
+    (2,),
+)
 GANACHE = Program(
     "Ganache", "ganache", "7.9.2", "node_modules/ganache/dist/node/cli.js", "ganache", (7, 9), (8,)
 )
@@ -71,6 +80,11 @@ def node() -> Path:
 def anvil() -> Path:
     """Anvil's native binary."""
     return locate(ANVIL) or _from_npm(ANVIL)
+
+
+def cast() -> Path:
+    """Foundry's `cast`, with which the docs read the chain without fedtrail."""
+    return locate(CAST) or _from_npm(CAST)
 
 
 def ganache() -> Path:

@@ -25,11 +25,13 @@ from fedtrail.lineage.ancestors import Lineage, lineage_of
 from fedtrail.lineage.impact import Impact, impact_of
 from fedtrail.member.home import HomeClient
 from fedtrail.protocol.checkpoints import Checkpoint
+from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.reader import readers_of
 from fedtrail.protocol.records import Record
+from fedtrail.protocol.versions import NEWEST
 from fedtrail.support.files import require_new_file
 
 Keys = Sequence[Source | Key] | Source | Key
@@ -209,7 +211,9 @@ class Auditing(HomeClient):
 
     def _saved_checkpoint(self, target: Target, ledger: Ledger) -> Checkpoint | None:
         """What `run auditor` saved, cut back to a bundle that was written before it."""
-        saved, count = self.home.saved_checkpoint(ledger.domain), len(ledger.entries)
+        count = len(ledger.entries)
+        candidates = map(self.home.saved_checkpoint, self._domains_over(ledger))
+        saved = next(filter(None, candidates), None)
         if saved is None or target.bundle is None or saved.count <= count:
             return saved
         log.info("This home saved %d records, and the bundle has only %d.", saved.count, count)
@@ -219,6 +223,14 @@ class Auditing(HomeClient):
             log.warning("Only the chain can show that they are of one history. %s", error)
             return None
         return live.checkpoint_at(count) if live.extends(saved) else None
+
+    def _domains_over(self, ledger: Ledger) -> list[Domain]:
+        """The deployments whose history holds these records, newest first."""
+        if ledger.domain.version < NEWEST and self.home.joined:
+            own = self.home.deployment().new_ledger()
+            if own.predecessor and own.domain_at(len(ledger.entries) - 1) == ledger.domain:
+                return [own.domain, ledger.domain]
+        return [ledger.domain]
 
     def _load(self, keys: Keys) -> list[Key]:
         listed = [keys] if isinstance(keys, str | os.PathLike | Key) else keys

@@ -8,7 +8,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +26,7 @@ from fedtrail.support.files import read_small, write_file
 
 if TYPE_CHECKING:
     from fedtrail.chain.client import Chain
+    from fedtrail.chain.succession import Successor
     from fedtrail.ipfs.kubo import KuboNode
     from fedtrail.protocol.ledger import Ledger
     from fedtrail.roles.actor import Actor
@@ -159,12 +160,57 @@ class Home:
             return node
         raise NoNode(f"{self.folder} has no Kubo node. `fedtrail up` starts one.")
 
-    @contextmanager
-    def chain(self, *, sync: bool = True) -> Iterator["Chain"]:
+    def chain(self, *, sync: bool = True) -> AbstractContextManager["Chain"]:
         """The deployment, checked against the last head that this home saw."""
+        return self._chain_of(self.deployment(), sync=sync)
+
+    @contextmanager
+    def newest_chain(self) -> Iterator["Chain"]:
+        """`chain`, for reading. A home that has yet to follow an upgrade gets the successor's.
+
+        Else it would not learn of a later recall.
+        """
+        with self.chain() as chain:
+            if chain.deployment.format == NEWEST or not (successor := self.successor(chain)):
+                yield chain
+                return
+        log.info("The operator has upgraded. Follow with `fedtrail upgrade`.")
+        with self._chain_of(successor.deployment, sync=True) as chain:
+            yield chain
+
+    def successor(self, chain: "Chain") -> "Successor | None":
+        """What continues this home's `chain`. The auditor's checkpoint is saved for that too."""
+        from fedtrail.chain.succession import find_successor
+
+        if (found := find_successor(chain)) and (old := self.saved_checkpoint(chain.ledger.domain)):
+            # The chain was held against the whole of it, so its start can be trusted as well.
+            shared = chain.ledger.checkpoint_at(min(old.count, found.records))
+            saved = self.saved_checkpoint(found.deployment.domain)
+            if saved is None or saved.count < shared.count:
+                self.save_checkpoint(found.deployment.domain, shared)
+        return found
+
+    def ledger(self) -> "Ledger":
+        """The state of `newest_chain`, as of now."""
+        with self.newest_chain() as chain:
+            return chain.ledger
+
+    @contextmanager
+    def actor(self, *, sync: bool = True, only_reads: bool = False) -> Iterator["Actor"]:
+        """This home's member, ready to act. Version 1 is refused unless it `only_reads`."""
+        from fedtrail.protocol.ledger import require_writable
+        from fedtrail.roles.actor import Actor
+
+        if not only_reads:
+            require_writable(self.deployment().domain)
+        opened = self.newest_chain() if only_reads else self.chain(sync=sync)
+        with opened as chain, ExitStack() as stack:
+            yield Actor(chain, lambda: stack.enter_context(self.node().client()), self.keys())
+
+    @contextmanager
+    def _chain_of(self, deployment: Deployment, *, sync: bool) -> Iterator["Chain"]:
         from fedtrail.chain.client import Chain
 
-        deployment = self.deployment()
         memory = self._checkpoint_file("seen", deployment.domain)
         websocket = os.environ.get("FEDTRAIL_WEBSOCKET")
         with closing(Chain(deployment, memory, websocket)) as chain:
@@ -172,25 +218,6 @@ class Home:
             if sync:
                 chain.sync()
             yield chain
-
-    def ledger(self) -> "Ledger":
-        """The deployment's state, as of now. A home that has yet to upgrade sees later recalls."""
-        with self.chain() as chain:
-            if chain.deployment.format < NEWEST:
-                from fedtrail.chain.succession import find_successor
-
-                if successor := find_successor(chain):
-                    log.info("The operator has upgraded. Follow with `fedtrail upgrade`.")
-                    return successor.ledger
-            return chain.ledger
-
-    @contextmanager
-    def actor(self, *, sync: bool = True) -> Iterator["Actor"]:
-        """This home's member, ready to act."""
-        from fedtrail.roles.actor import Actor
-
-        with self.chain(sync=sync) as chain, ExitStack() as stack:
-            yield Actor(chain, lambda: stack.enter_context(self.node().client()), self.keys())
 
     def _checkpoint_file(self, folder: str, domain: Domain) -> Path:
         return self.folder / folder / f"{domain.id.hex()}.txt"

@@ -21,6 +21,7 @@ from fedtrail.protocol.checkpoints import Checkpoint
 from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.ledger import Ledger
 from fedtrail.protocol.records import RawRecord, Record
+from fedtrail.protocol.versions import NEWEST
 from fedtrail.support.streams import Chunk
 
 _SMALL_BYTES = 128 << 10  # Below this, a request costs more than its bytes.
@@ -50,6 +51,8 @@ def live_evidence(home: Home) -> Iterator[Evidence]:
     with ExitStack() as stack:
         rpc = stack.enter_context(closing(ChainRpc(deployment.rpc)))
         ledger, broken = _history(rpc, deployment, home.log_cache(deployment.domain), known)
+        if deployment.format < NEWEST and not broken:
+            ledger = home.ledger()  # With any successor's records, such as a later recall.
 
         @cache  # Lineage reads no content, and so needs no node.
         def content() -> LiveContent:

@@ -67,7 +67,7 @@ class Queries(HomeClient):
 
     def status(self, number: int | None = None) -> list[dict[str, Any]]:
         """Where each task stands, or only this one, and whom it is waiting for."""
-        with self.home.chain() as chain:
+        with self.home.newest_chain() as chain:
             tasks = chain.ledger.tasks.values() if number is None else [chain.ledger.task(number)]
             return [LiveStatus(chain, task).read() for task in tasks]
 
@@ -84,7 +84,7 @@ class Queries(HomeClient):
 
     def watch(self, number: int) -> Iterator[dict[str, Any]]:
         """A task's `status`, whenever it may have changed, until it has ended."""
-        with self.home.chain() as chain:
+        with self.home.newest_chain() as chain:
             live = LiveStatus(chain, task := chain.ledger.task(number))
             while not task.ended:
                 yield retry_transient(live.read)

@@ -123,9 +123,8 @@ class Setup(HomeClient):
         """
         from fedtrail.member.upgrading import successor_of
 
-        if (home := self.home).deployment().format < NEWEST and persistent.known_chain(
-            home.services
-        ):
+        home = self.home
+        if home.deployment().format < NEWEST and persistent.known_chain(home.services):
             resume(home)
         with _setup_lock(home):
             if home.deployment().format < NEWEST:
@@ -133,6 +132,8 @@ class Setup(HomeClient):
             # New members join with this file, which must not lead them to version 1.
             if (path := home.folder / _FOR_MEMBERS).exists():
                 structs.replace(home.deployment(), rpc=Deployment.load(path).rpc).save(path)
+        if persistent.running_kubo(home.services):
+            _announce(home)  # Version 1 could not be told if the node moved.
         return home.deployment()
 
     def down(self) -> bool:
@@ -222,12 +223,10 @@ class Setup(HomeClient):
 def _announce(home: Home) -> None:
     """Tell the others where the node listens now, so that no running role needs a restart."""
     member = home.ledger().members.by_address.get(home.address() or b"")
-    if (
-        home.deployment().format == NEWEST
-        and member
-        and member.revoked_at is None
-        and peers.has_moved(home, member)
-    ):
+    if member and member.revoked_at is None and peers.has_moved(home, member):
+        if home.deployment().format < NEWEST:
+            log.warning("The others learn this node's address only after `fedtrail upgrade`.")
+            return
         with home.actor() as actor:
             peers.announce(home, actor)
 
@@ -258,7 +257,7 @@ def _own_chain(home: Home, port: int | None, swarm_key: str | None) -> ChainNode
 def _require_replaceable(home: Home, out: Path | None) -> None:
     """Refuse to write over any file but an earlier copy of this home's deployment."""
     if out and out.exists():
-        own = home.joined and Deployment.load(out).domain == home.deployment().domain
+        own = home.joined and Deployment.load(out).domain in home.deployment().new_ledger().domains
         if not own or out.samefile(home.deployment_file):
             raise InputError(f"{out} already exists, and is not a copy to replace. Name another.")
 
@@ -282,6 +281,11 @@ def _write_for_members(home: Home, out: Path | None, rpc: str | None) -> Path:
 def join_deployment(home: Home, path: Path, rpc: str | None = None) -> None:
     """Take a copy of a deployment file. `rpc` names the member's own node of the same chain."""
     deployment = Deployment.load(path)
+    own = home.deployment() if home.joined else None
+    if own and own.predecessor and own.earlier.domain == deployment.domain:
+        deployment = structs.replace(
+            own, rpc=deployment.rpc
+        )  # The file is from before the upgrade.
     if home.joined and home.deployment().domain != deployment.domain:
         raise InputError(
             f"{home.folder} already belongs to another deployment. "

@@ -97,7 +97,7 @@ class Tasks(HomeClient):
         allow_recalled: bool = False,
     ) -> None:
         """Write a task's last signed-off model or, given `data`, a participant's cluster labels."""
-        with explaining(code), self.home.actor() as actor:
+        with explaining(code), self.home.actor(only_reads=True) as actor:
             task = actor.ledger.task(number)
             peers.connect(self.home, actor.ledger)
             if taken := task.result if data else task.model:

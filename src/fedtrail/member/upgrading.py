@@ -4,7 +4,7 @@ import logging
 
 from fedtrail.chain.client import Chain
 from fedtrail.chain.deployment import Deployment
-from fedtrail.chain.succession import Successor, find_successor, make_successor
+from fedtrail.chain.succession import Successor, make_successor
 from fedtrail.errors import FedtrailError
 from fedtrail.lineage.steps import title_of
 from fedtrail.member.home import Confirm, Home
@@ -18,31 +18,33 @@ log = logging.getLogger(__name__)
 def successor_of(home: Home, confirm: Confirm) -> Deployment:
     """The deployment that continues this home's. The operator's home makes it if there is none."""
     with home.chain() as chain:
-        if successor := find_successor(chain):
+        if successor := home.successor(chain):
             _warn_of_left_behind(chain.ledger, successor)
             confirm(f"Follow the operator to the registry {successor.deployment.registry}?")
         else:
             successor = _made(home, chain, confirm)
             _warn_of_left_behind(chain.ledger, successor)
-    saved = home.saved_checkpoint(chain.ledger.domain)
-    if saved and successor.ledger.extends(saved):  # Audits are held against it until the next.
-        home.save_checkpoint(successor.deployment.domain, saved)
     return successor.deployment
 
 
 def _made(home: Home, chain: Chain, confirm: Confirm) -> Successor:
-    ledger = chain.ledger
-    if home.member_id(ledger) != ledger.members.operator:
+    members = chain.ledger.members
+    if not members.by_id:
         raise FedtrailError(
-            f"The operator, {ledger.members.name(ledger.members.operator)}, has not upgraded this "
-            "deployment yet. Ask it to run `fedtrail upgrade`, then run this again."
+            "This deployment has no member, so there is nothing to upgrade. "
+            "Set FEDTRAIL_HOME to a new folder, and start again there."
         )
-    running = [str(task.id) for task in ledger.tasks.values() if not task.ended]
+    if home.member_id(chain.ledger) != members.operator:
+        raise FedtrailError(
+            f"The operator ({members.name(members.operator)}) has not upgraded this deployment "
+            "yet. Ask it to run `fedtrail upgrade`, then run this again."
+        )
+    running = [str(task.id) for task in chain.ledger.tasks.values() if not task.ended]
     ending = f", and end the running tasks ({listed(running, 10)})" if running else ""
     confirm(f"Deploy version 2, carry every member and model over{ending}?")
-    with home.actor() as actor:
+    with home.actor(only_reads=True) as actor:  # It adds nothing to the old deployment.
         make_successor(chain, actor.key)
-    if (successor := find_successor(chain)) is None:
+    if (successor := home.successor(chain)) is None:
         raise FedtrailError("The new contracts are not confirmed yet. Run this again in a while.")
     return successor
 

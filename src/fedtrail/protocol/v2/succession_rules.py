@@ -13,18 +13,17 @@ from fedtrail.protocol import bodies
 from fedtrail.protocol.cids import cid_text
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.records import Record, Statement
-from fedtrail.protocol.releases import Name
+from fedtrail.protocol.releases import MAX_PARENTS, Name
 from fedtrail.protocol.v2.member_rules import Rules
 from fedtrail.protocol.violations import require
 
 if TYPE_CHECKING:
     from fedtrail.protocol.ledger import Ledger
 
-# These keep each transaction under 4 million gas.
+# These keep each transaction under 4 million gas. A new slot of storage costs 22,100.
 _MEMBERS_AT_ONCE = 32
 _SLOTS_AT_ONCE = 150
-_SLOTS_OF_A_MODEL = 12
-_MOST_PARENTS = 16
+_SLOTS_OF_A_MODEL = 15  # At most, without its parents and any text of 32 bytes or more.
 
 
 def succession_of(ledger: "Ledger", block: int) -> Statement:
@@ -53,7 +52,7 @@ def _succeed(ledger: "Ledger", record: Record) -> None:
     for member in ledger.members.by_id.values():
         member.announcements = 0
     for name, versions in ledger.releases.by_name.items():
-        if name.isascii() and any(map(bytes.isascii, versions)):
+        if name.isascii():
             ledger.releases.names[name] = Name(next(iter(versions.values())).record.author)
     for task in ledger.tasks.values():
         if not task.ended:
@@ -106,8 +105,9 @@ def _model_batches(ledger: "Ledger") -> Iterator[tuple[Any, ...]]:
     batch, slots, carried = list[Any](), 0, dict[int, bytes]()
     for record in _models(ledger):
         name, version, owner, named = _standing(ledger, record)
-        parents = tuple(carried[p] for p in dict.fromkeys(named) if p in carried)[:_MOST_PARENTS]
-        needed = _SLOTS_OF_A_MODEL + len(parents) + len(name + version) // 32
+        parents = tuple(carried[p] for p in dict.fromkeys(named) if p in carried)[:MAX_PARENTS]
+        long_texts = sum((len(text) + 31) // 32 for text in (name, version) if len(text) >= 32)
+        needed = _SLOTS_OF_A_MODEL + len(parents) + long_texts
         if slots + needed > _SLOTS_AT_ONCE:
             yield tuple(batch)
             batch, slots = [], 0
@@ -124,11 +124,10 @@ def _model_batches(ledger: "Ledger") -> Iterator[tuple[Any, ...]]:
 
 
 def _standing(ledger: "Ledger", model: Record) -> tuple[bytes, bytes, int, Sequence[int]]:
-    """A model's name, version, owner and parents. Version 2 has no name that is not ASCII."""
+    """A model's name, version, owner and parents. Version 2's contracts hold only ASCII."""
     if isinstance(body := model.body, bodies.Publication):
-        name, version = (
-            (body.name, body.version) if (body.name + body.version).isascii() else (b"", b"")
-        )
+        name = body.name if body.name.isascii() else b""
+        version = body.version if name and body.version.isascii() else b""
         return name, version, model.author, ledger.releases.by_index[model.index].parents
     task = ledger.tasks[model.task]
     parents = [ledger.round_of(model).base.index] if model.round else task.terms.policy.parents
