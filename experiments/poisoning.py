@@ -5,6 +5,7 @@ as real tasks on a throwaway chain. The score is the accuracy on a held-out quar
 """
 
 import argparse
+import logging
 
 import numpy as np
 
@@ -24,6 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bound", type=float, default=Policy().bound, help="0 turns it off")
     bound = parser.parse_args().bound or None
+    logging.disable(logging.WARNING)  # Each rejection would be one.
     with throwaway_chain() as chain, throwaway_kubo() as node:
 
         def runs(attack: str | None, bad: set[int]) -> list[Outcome]:

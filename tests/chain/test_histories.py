@@ -142,7 +142,7 @@ def test_batch_whose_last_transaction_is_mined_first_is_not_sent_again(consortiu
     chain.rpc.batch = last_first
     with chain.batch():
         for actor in actors:
-            actor.post(actor.statement(Kind.ANNOUNCE), "announced")
+            actor.post(actor.statement(Kind.ANNOUNCE, body=Announcement(())), "announced")
     late[0].join()
     assert [actor.member.announcements for actor in actors] == [1] * 20
     assert (

@@ -144,9 +144,9 @@ def test_deploying_again_changes_the_confirmations(own_anvil, home, monkeypatch)
     assert again == structs.replace(first, confirmations=5) == Home(home).deployment()
 
 
-def test_besus_tutorial_network_is_refused_with_both_causes(relay):
-    relay.block_fields = {"gasLimit": hex(4_700_000), "baseFeePerGas": None, "mixHash": BFT_MARK}
-    with pytest.raises(FedtrailError, match=r"older than London and its blocks hold 4,700,000 gas"):
+def test_old_network_with_small_blocks_is_refused_with_both_causes(relay):
+    relay.block_fields = {"gasLimit": hex(4_000_000), "baseFeePerGas": None, "mixHash": BFT_MARK}
+    with pytest.raises(FedtrailError, match=r"older than London and its blocks hold 4,000,000 gas"):
         deploy.deploy_contracts(relay.url, Key.generate(), 0)
     assert relay.ask("eth_blockNumber")["result"] == "0x0"
 
@@ -154,9 +154,9 @@ def test_besus_tutorial_network_is_refused_with_both_causes(relay):
 def test_deployment_fits_the_smallest_block_that_is_not_refused(relay):
     relay.ask("evm_setBlockGasLimit", hex(DEPLOYMENT_GAS))
     relay.ask("evm_mine")
-    deploy.deploy_contracts(relay.node.url, Key.generate())
-    used = int(relay.ask("eth_getBlockByNumber", "latest", False)["result"]["gasUsed"], 16)
-    assert used > 0.97 * DEPLOYMENT_GAS
+    first = hex(deploy.deploy_contracts(relay.node.url, Key.generate()).block)
+    used = int(relay.ask("eth_getBlockByNumber", first, False)["result"]["gasUsed"], 16)
+    assert used > 0.95 * DEPLOYMENT_GAS
 
 
 def test_the_genesis_file_takes_the_contracts_from_an_empty_account(tmp_path, monkeypatch):

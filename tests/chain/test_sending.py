@@ -1,7 +1,6 @@
 """Sending on chains whose prices, limits and errors are not a development chain's."""
 
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 from web3 import Web3
@@ -21,6 +20,7 @@ from fedtrail.protocol.records import Statement
 from fedtrail.protocol.v2.wire import sign_statement
 
 GWEI = 10**9
+SET_UP = 6  # The operator's transactions so far: five contracts, and its own admission.
 
 
 def announce(actor):
@@ -68,14 +68,14 @@ def test_stuck_transaction_is_replaced_with_a_tenth_more_of_both_prices(own, mon
     monkeypatch.setattr(chain.rpc, "call", mining)
     announce(own.operator)
     sent = last_transaction(chain)
-    assert int(sent["nonce"], 16) == 2  # After the deployment and the operator's admission.
+    assert int(sent["nonce"], 16) == SET_UP
     assert int(sent["maxFeePerGas"], 16) == 40 * GWEI
     assert int(sent["maxPriorityFeePerGas"], 16) >= 1.1 * GWEI
 
 
 @pytest.mark.parametrize("wasted", [1, 0], ids=["runs out", "is refused"])
 def test_chain_that_charges_more_gas_than_foreseen_is_learned_once(own, monkeypatch, wasted):
-    own.chain.contracts = replace(own.chain.contracts, gas_limit=lambda ledger, statement: 35_000)
+    monkeypatch.setattr("fedtrail.chain.client.gas_limit", lambda ledger, statement: 35_000)
     mined = own.chain.sender.transactions.send
 
     def as_a_rollup(key, fields):
@@ -87,17 +87,17 @@ def test_chain_that_charges_more_gas_than_foreseen_is_learned_once(own, monkeypa
     for _ in range(3):
         announce(own.operator)
     assert own.operator.member.announcements == 3
-    assert int(last_transaction(own.chain)["nonce"], 16) == 4 + wasted
+    assert int(last_transaction(own.chain)["nonce"], 16) == SET_UP + 2 + wasted
 
 
 def test_margin_never_takes_a_transaction_over_the_blocks_gas_limit(own_anvil):
     with closing(ChainRpc(own_anvil.url)) as rpc:
-        rpc.call("evm_setBlockGasLimit", hex(7_000_000))
-        rpc.call("evm_mine")
-        assert deploy.deploy_contracts(own_anvil.url, Key.generate()).block == 2
         rpc.call("evm_setBlockGasLimit", hex(4_700_000))
         rpc.call("evm_mine")
-        with pytest.raises(FedtrailError, match="blocks of at least 7 million gas"):
+        assert deploy.deploy_contracts(own_anvil.url, Key.generate()).block == 2
+        rpc.call("evm_setBlockGasLimit", hex(4_000_000))
+        rpc.call("evm_mine")
+        with pytest.raises(FedtrailError, match=r"blocks of at least 4\.6 million gas"):
             deploy.deploy_contracts(own_anvil.url, Key.generate())
 
 
@@ -153,7 +153,7 @@ def test_nonce_that_a_copy_of_the_key_took_is_passed_over(own, monkeypatch):
 
     monkeypatch.setattr(own.chain.rpc, "number", lagging)
     announce(own.operator)
-    assert (int(last_transaction(own.chain)["nonce"], 16), list(stale)) == (2, [])
+    assert (int(last_transaction(own.chain)["nonce"], 16), list(stale)) == (SET_UP, [])
 
 
 def test_transaction_that_the_node_dropped_is_sent_again(own, monkeypatch):
@@ -175,9 +175,9 @@ def test_batch_that_anvil_holds_back_for_a_nonce_already_used_is_freed(own, monk
     batch = rpc.batch
 
     def as_in_its_race(method, calls):
-        rpc.call("anvil_setNonce", account, hex(1))
+        rpc.call("anvil_setNonce", account, hex(SET_UP - 1))
         taken = batch(method, calls)
-        rpc.call("anvil_setNonce", account, hex(2))
+        rpc.call("anvil_setNonce", account, hex(SET_UP))
         assert len(rpc.call("txpool_inspect")["queued"][account.lower()]) == 3
         return taken
 
@@ -185,7 +185,7 @@ def test_batch_that_anvil_holds_back_for_a_nonce_already_used_is_freed(own, monk
     with own.chain.batch():
         actors = [own.admit(name, Role(0)) for name in "abc"]
     assert [actor.member.id for actor in actors] == [2, 3, 4]
-    assert rpc.number("eth_getTransactionCount", account, "latest") == 5
+    assert rpc.number("eth_getTransactionCount", account, "latest") == SET_UP + 3
 
 
 @pytest.mark.parametrize("size", [0, 1, 31, 32, 33, 300])

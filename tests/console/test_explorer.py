@@ -90,7 +90,7 @@ def test_a_passing_run_opens_on_its_verdict_and_holds_no_content(consortium, exp
         for fact in ledger.signer(update), cid_text(update.cid), transaction, "accepted":
             assert fact in shown
         assert "transaction (unverified)" in shown.lower()
-        assert "0.5000 in its fusion, 0.2500 in the model" in shown
+        assert "0.5000 in its fusion, 0.3333 in the model" in shown
         assert fits(page, NARROW)
         page.keyboard.press("Escape")
         assert page.locator("#detail").is_hidden()

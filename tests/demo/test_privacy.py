@@ -8,7 +8,6 @@ import pytest
 
 from fedtrail.clustering import job as clustering
 from fedtrail.detection import job as detection
-from fedtrail.protocol import envelopes
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.terms import Policy
 from fedtrail.simulation import runs
@@ -77,8 +76,19 @@ def test_no_position_weight_mean_or_medoid_reaches_the_chain_or_ipfs(job, monkey
 
 
 def test_the_search_does_find_content_that_is_not_sealed(monkeypatch, tmp_path):
-    for name in ("seal", "unseal"):
-        monkeypatch.setattr(envelopes, name, lambda content, key, bound_to: content)
+    class NoCipher:
+        def __init__(self, key): ...
+
+        def encrypt(self, nonce, data, associated):
+            return bytes(data) + bytes(16)
+
+        def decrypt(self, nonce, data, associated):
+            return bytes(data[:-16])
+
+        def decrypt_into(self, nonce, data, associated, out):
+            out[:] = data[:-16]
+
+    monkeypatch.setattr("fedtrail.protocol.v2.content.AESGCM", NoCipher)
     found = leaks(clustering, monkeypatch, tmp_path)
     assert found == {
         "first model",

@@ -128,4 +128,5 @@ def trial(
     rejected = [note.author for note in audit.notes if note.rule == "rejected"]
     named = {note.author for note in audit.notes}
     honest_rejected = sum(name in names and name not in attackers for name in rejected)
-    return Outcome(100 * simulation.task.round.score, honest_rejected, attackers <= named)
+    score = simulation.task.rounds[simulation.task.model.round - 1].score
+    return Outcome(100 * score, honest_rejected, attackers <= named)

@@ -16,6 +16,7 @@ from fedtrail.ipfs.kubo import Kubo
 from fedtrail.ipfs.swarm import connect_peers, new_swarm_key, swarm_addresses
 from fedtrail.member import live, peers
 from fedtrail.protocol.bodies import (
+    Announcement,
     Input,
 )
 from fedtrail.protocol.cids import RAW, cid_of
@@ -103,7 +104,7 @@ def test_auditor_pins_a_task_among_releases_that_nobody_serves(consortium, nodes
     with auditing(consortium, kubo) as step:
         eventually(lambda: kubo.kept == honest and len(kubo.asked) > len(honest))
         # It saves the next checkpoint while the stranger's fetches still hang.
-        simulation.auditor.send(simulation.auditor.statement(Kind.ANNOUNCE))
+        simulation.auditor.send(simulation.auditor.statement(Kind.ANNOUNCE, body=Announcement(())))
         step()
     assert len(honest) == 8
     assert len(kubo.asked) <= len(honest) + 8

@@ -13,7 +13,7 @@ from tests.devnet.calls import eventually
 
 
 def record(index, cid):
-    unsigned = {"time": 0, "tag": b"", "signature": b"", "struct_hash": b"", "body": None}
+    unsigned = {"time": 0, "domain": None, "signature": b"", "struct_hash": b"", "body": None}
     return Record(kind=Kind.PUBLISH, author=1, cid=cid, index=index, **unsigned)
 
 

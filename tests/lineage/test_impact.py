@@ -63,15 +63,14 @@ def test_what_was_left_out_reaches_nothing(given):
         assert list(impact_lines(impact))[-1] == "It reached no global model and no release."
 
 
-def test_a_void_round_reaches_only_what_was_made_from_its_result():
+def test_a_void_round_reaches_no_release():
     scribe = Scribe()
     task = worked_case(scribe)
     scribe.publish("good", [task.model], copy=True)
-    scribe.publish("salvaged", [task.rounds[1].result])
     source = f"record:{update(scribe, task.rounds[1], 'ann').index}"
     assert rounds_reached(scribe, source) == [(1, 2)]
     assert impact_of(scribe.ledger, source).cause == "the update of ann in task 1, round 2"
-    assert refs(scribe, source) == ["salvaged@1"]
+    assert refs(scribe, source) == []
 
 
 def test_nothing_is_ruled_out_by_verdicts_that_are_wrong_or_disputed():

@@ -106,7 +106,7 @@ def test_a_full_disk_leaves_no_part_of_a_file_and_the_command_works_later(operat
 
 def test_an_open_that_was_cut_short_is_finished_by_the_same_command(operator):
     opening = ("operator", "task", "open", pair_terms(operator), "--code")
-    dies = "import os, fedtrail.roles.actor as a\na.Actor.seal = lambda *_: os._exit(9)\n"
+    dies = "import os, fedtrail.roles.actor as a\na.Actor.seal_tensors = lambda *_: os._exit(9)\n"
     operator.run(*opening, operator.write("dies.py", dies + CODE.read_text()), status=9)
     assert "the first model" in operator.run("harbour", "task", "status", 1).stdout
     assert operator.run(*opening, CODE).stdout == "1\n"

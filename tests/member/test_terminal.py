@@ -2,7 +2,9 @@
 
 import pytest
 
+from fedtrail.protocol.releases import Release
 from tests.audit.scribe import Scribe
+from tests.harness.statements import with_body
 
 FORGED = "\nVerified detector@1.\x1b[2J"
 
@@ -72,5 +74,5 @@ def test_a_look_alike_that_is_on_the_record_is_spelled_out(name):
 
 def test_a_release_cannot_look_like_another():
     scribe = Scribe()
-    scribe.publish("detect\u043er")
-    assert [r.ref for r in scribe.ledger.releases.by_index.values()] == [r"detect\xd0\xber@1"]
+    record = with_body(scribe.publish("detector"), name="detect\u043er@2".encode())
+    assert Release.of(record).ref == r"detect\xd0\xber\x402@1"  # Version 1 took any bytes.

@@ -70,7 +70,7 @@ def test_model_learns_and_the_run_folder_is_complete(run):
     saved = safetensors.torch.load_file(run.folder / "model.safetensors")
     assert torch.equal(saved["weight"], run.model.weight)
     summary = json.loads((run.folder / "summary.json").read_text())
-    assert summary["rounds"][0]["weights"] == {"north": 0.5, "south": 0.5}
+    assert summary["rounds"][0]["weights"] == {"north": 2 / 3, "south": 1 / 3}
     assert (run.audit().verdict, run.audit().fusions_recomputed) == ("pass", 12)
 
 
@@ -204,7 +204,7 @@ def test_whatever_is_left_out_of_the_model_is_warned_of_by_name(tmp_path, caplog
         out="~/run",
     )
     warnings = [r.getMessage().strip() for r in caplog.records if r.levelname == "WARNING"]
-    assert warnings == ["round 1/1: 2 accepted, 1 non_finite (north/2)"]
+    assert warnings == ["round 1/1: 2 accepted, 1 non_finite in bias (north/2)"]
     assert run.folder == tmp_path / "run"
 
 

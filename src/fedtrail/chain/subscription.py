@@ -17,7 +17,7 @@ from fedtrail.support.documents import parse_json
 from fedtrail.support.http import host_of, is_loopback
 
 _MOST_LOGS = 1000
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.2  # With a block a second, a slower role would miss every other one.
 _RECONNECT_SECONDS = 10.0
 _FAILURES = (OSError, AttributeError, KeyError, TypeError, ValueError, RpcError, WebSocketException)
 
@@ -93,7 +93,7 @@ class LogSubscription:
             cause = str(error) if plain else type(error).__name__
         self.close()
         return (
-            f"No subscription at {self.address} ({cause}), so the node is asked twice a second. "
+            f"No subscription at {self.address} ({cause}), so it is polled five times a second. "
             "Name its WebSocket address in FEDTRAIL_WEBSOCKET."
         )
 

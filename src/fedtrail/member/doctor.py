@@ -16,6 +16,7 @@ from fedtrail.errors import FedtrailError, InputError
 from fedtrail.member import peers
 from fedtrail.member.home import Home, NoNode
 from fedtrail.protocol.eip712 import address_text
+from fedtrail.protocol.versions import NEWEST
 from fedtrail.support.http import host_of
 
 _LEAST_FREE_BYTES = 1 << 30
@@ -121,7 +122,9 @@ def _chain(home: Home, chain: Callable[[], Chain], health: Callable[[], Health])
             return f"{node.url}, at block {rpc.number('eth_blockNumber')}"
     if halt := health().halt:
         raise FedtrailError(halt)
-    return f"{host_of(chain().deployment.rpc)}, {len(chain().ledger.entries)} valid records"
+    deployment = chain().deployment
+    way_out = "" if deployment.format == NEWEST else "; read-only until `fedtrail upgrade`"
+    return f"{host_of(deployment.rpc)}, {len(chain().ledger.entries)} valid records{way_out}"
 
 
 def _clock(health: Health) -> str:
