@@ -7,7 +7,8 @@ import {Rosters} from "./Rosters.sol";
 import "./Statements.sol";
 
 // State is written after calls to the deployment's own contracts, which call no other.
-// slither-disable-start reentrancy-no-eth
+// `append` gives a statement's hash, which most calls do not need. It reverts on any fault.
+// slither-disable-start reentrancy-no-eth,unused-return
 
 /// @title SC_a: takes one input a round from each participant, and each area's model.
 /// @notice An update rewrites two slots here, so its cost does not depend on members or rounds.
@@ -111,7 +112,8 @@ contract AreaFusion is Rosters {
     function openTask(Terms calldata terms, bytes32 statement) external onlyGlobalFusion {
         _openRoster(terms, statement);
         Round storage round = rounds[terms.task];
-        (round.grace, round.areaModelSeconds, round.together) = (terms.grace, terms.deadlines.areaModel, terms.together);
+        (round.grace, round.together) = (terms.grace, terms.together);
+        round.areaModelSeconds = terms.deadlines.areaModel;
     }
 
     /// @notice For SC_g: opens the lists of a round.
@@ -124,7 +126,8 @@ contract AreaFusion is Rosters {
         Takes takes = clustering ? Takes.GroupMeans : Takes.Updates;
         for (uint16 area = 0; area < rosters[task].areaCount; ++area) {
             AreaRoster storage roster = rosters[task].areas[area];
-            round.lists[area] = List(bytes16(base), number, deadline, roster.size, 0, takes, roster.enough > 0, false, 0, 0);
+            round.lists[area] =
+                List(bytes16(base), number, deadline, roster.size, 0, takes, roster.enough > 0, false, 0, 0);
         }
     }
 
@@ -206,6 +209,8 @@ contract AreaFusion is Rosters {
         uint32[] storage participants = rosters[task].areas[area].participants;
         for (uint256 i = 0; i < participants.length; ++i) {
             Seat storage seat = rosters[task].seats[participants[i]];
+            // Rounds are counted exactly.
+            // slither-disable-next-line incorrect-equality
             require(
                 seat.lastRound == number || _isAway(seat, number) || registry.isRevoked(participants[i]),
                 TooEarly(block.timestamp, list.closesAt)
@@ -227,4 +232,4 @@ contract AreaFusion is Rosters {
         return Math.max(list.closesAt, lastClosing) + round.areaModelSeconds;
     }
 }
-// slither-disable-end reentrancy-no-eth
+// slither-disable-end reentrancy-no-eth,unused-return

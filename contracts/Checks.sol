@@ -71,7 +71,8 @@ library Checks {
         all = new Verdict[](inputs);
         for (uint256 i = 0; i < inputs; ++i) {
             bytes32 row = bytes32(rows[i * VERDICT_BYTES:]);
-            all[i] = Verdict(uint32(bytes4(row)), uint8(row[4]), row[5] != 0, uint32(bytes4(row << 48)), bytes8(row << 80));
+            all[i] =
+                Verdict(uint32(bytes4(row)), uint8(row[4]), row[5] != 0, uint32(bytes4(row << 48)), bytes8(row << 80));
         }
     }
 

@@ -9,7 +9,8 @@ import {ITasks} from "./Rosters.sol";
 import "./Statements.sol";
 
 // State is written after calls to the deployment's own contracts, which call no other.
-// slither-disable-start reentrancy-no-eth
+// `append` gives a statement's hash, which most calls do not need. It reverts on any fault.
+// slither-disable-start reentrancy-no-eth,unused-return
 
 /// @title SC_g: runs a task from its terms to its end, and takes its first and global models.
 /// @notice The issuer opens, signs off and cancels. Nobody can change a task's rules, or extend it.
@@ -197,6 +198,8 @@ contract GlobalFusion is ITasks {
     function everyoneJoined(uint32 task) external {
         require(msg.sender == address(areaFusion), OnlyDeployment(msg.sender));
         tasks[task].everyoneJoined = true;
+        // A phase is exact.
+        // slither-disable-next-line incorrect-equality
         if (tasks[task].phase == Phase.Joining && tasks[task].hasFirstModel) _nextRound(task);
     }
 
@@ -244,7 +247,9 @@ contract GlobalFusion is ITasks {
         Checks.requireBy(task.deadline);
     }
 
-    function _propose(Task storage task, bytes32 statement, uint32 author, string calldata cid, bytes32 digest) private {
+    function _propose(Task storage task, bytes32 statement, uint32 author, string calldata cid, bytes32 digest)
+        private
+    {
         Model storage next = task.next;
         (next.id, next.digest, next.cid) = (statement, digest, cid);
         (next.round, next.author, next.signer) = (task.round, author, registry.signerOf(author));
@@ -296,4 +301,4 @@ contract GlobalFusion is ITasks {
         return uint40(block.timestamp) + wait;
     }
 }
-// slither-disable-end reentrancy-no-eth
+// slither-disable-end reentrancy-no-eth,unused-return

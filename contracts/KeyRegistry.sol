@@ -89,6 +89,8 @@ contract KeyRegistry is Ledger {
     /// @notice Makes a new member.
     /// @dev Requirements: as the operator; a key and a name that were never used. The deployer first admits itself.
     function admit(Admission calldata admission, Signature calldata by) external {
+        // This is the first record.
+        // slither-disable-next-line incorrect-equality
         if (head == deployment) {
             _requireInstalled();
             members[1].signer = founder;

@@ -81,7 +81,9 @@ contract ModelIndex {
         entry.recalledBy[by.author] = true;
         bool descendants = notice.descendants || bytes(notice.cause).length != 0;
         _recall(entry, descendants);
-        emit Recalled(notice.model, entry.model.digest, by.author, asOperator, notice.copies, descendants, notice.reason);
+        emit Recalled(
+            notice.model, entry.model.digest, by.author, asOperator, notice.copies, descendants, notice.reason
+        );
     }
 
     /// @notice For SC_g and `ModelReleases`: enters a model.

@@ -7,7 +7,8 @@ import {ModelIndex} from "./ModelIndex.sol";
 import "./Statements.sol";
 
 // State is written after calls to the deployment's own contracts, which call no other.
-// slither-disable-start reentrancy-no-eth
+// `append` gives a statement's hash, which most calls do not need. It reverts on any fault.
+// slither-disable-start reentrancy-no-eth,unused-return
 
 /// @title Named, versioned model files, and the stages that approvers move them to.
 /// @notice A name stays with its first publisher, who owns it. A version is never overwritten.
@@ -190,4 +191,4 @@ contract ModelReleases {
         ++name.revision;
     }
 }
-// slither-disable-end reentrancy-no-eth
+// slither-disable-end reentrancy-no-eth,unused-return

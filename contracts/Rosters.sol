@@ -17,7 +17,8 @@ interface ITasks {
 }
 
 // State is written after calls to the deployment's own contracts, which call no other.
-// slither-disable-start reentrancy-no-eth
+// `append` gives a statement's hash, which most calls do not need. It reverts on any fault.
+// slither-disable-start reentrancy-no-eth,unused-return
 
 /// @title The part of SC_a that knows who takes part in a task, and from which round.
 /// @dev A change of roster always holds from the next round, so a round's list never changes its size.
@@ -233,4 +234,4 @@ abstract contract Rosters {
         require(changes == seat.changes, StaleRevision(changes, seat.changes));
     }
 }
-// slither-disable-end reentrancy-no-eth
+// slither-disable-end reentrancy-no-eth,unused-return
