@@ -7,7 +7,7 @@ from pathlib import Path
 from fedtrail.errors import InputError
 from fedtrail.exchange.archives import pack
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import digests_in
+from fedtrail.protocol.model_formats import digests_in
 from fedtrail.protocol.tensors import TensorFile
 
 

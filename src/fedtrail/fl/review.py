@@ -8,7 +8,8 @@ from fedtrail.fl.decisions import decide
 from fedtrail.fl.rounds.inputs import Decision
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import Reader, digest_in, public_checks
+from fedtrail.protocol.model_formats import digest_in
+from fedtrail.protocol.reader import Reader, public_checks
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.tensors import Tensors
 from fedtrail.protocol.verdicts import Reason, Rejected, Verdict

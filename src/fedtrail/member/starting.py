@@ -17,7 +17,7 @@ from fedtrail.protocol.ancestry import (
 )
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import MAX_MODEL_BYTES, digests_in
+from fedtrail.protocol.model_formats import MAX_MODEL_BYTES, digests_in
 from fedtrail.protocol.recalls import content_of
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.tasks import Task

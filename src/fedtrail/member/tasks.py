@@ -19,7 +19,7 @@ from fedtrail.member.starting import check_start, starting_model
 from fedtrail.member.terms_file import read_terms
 from fedtrail.protocol import tensors
 from fedtrail.protocol.members import Role
-from fedtrail.protocol.reader import digest_in
+from fedtrail.protocol.model_formats import digest_in
 from fedtrail.protocol.recalls import content_of
 from fedtrail.protocol.tasks import Task
 from fedtrail.roles.actor import Actor

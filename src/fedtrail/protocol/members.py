@@ -6,6 +6,7 @@ from enum import IntFlag
 
 from fedtrail.errors import InputError
 from fedtrail.protocol.bodies import Admission, Invitation, Quorum, Ticket
+from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import PublicKeys
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.names import appearance, spelled
@@ -85,6 +86,11 @@ class Members:
 
     def is_revoked(self, member: int) -> bool:
         return member in self.by_id and self.by_id[member].revoked_at is not None
+
+    def require_unused(self, address: bytes) -> None:
+        """Raise a violation if a member or an invitation has ever had this key."""
+        is_used = address in self.by_address or address in self.invitations
+        require(not is_used, "key_taken", address_text(address))
 
     def encryption_keys(self, members: Iterable[int], index: int) -> dict[int, bytes]:
         """These members' encryption keys for the record at `index`. A revoked one has none."""

@@ -8,26 +8,28 @@ from itertools import chain
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedtrail.errors import FedtrailError, InputError
-from fedtrail.protocol import envelopes, tensors
+from fedtrail.protocol import envelopes
 from fedtrail.protocol.bodies import Channel, Keyring, Share
 from fedtrail.protocol.cids import NOWHERE
-from fedtrail.protocol.eip712 import Domain
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.keys import Key
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.ledger import Ledger
+from fedtrail.protocol.model_formats import (
+    MAX_MODEL_BYTES,
+    Sealed,
+    first_size,
+    open_model,
+    source_rounds,
+)
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
-from fedtrail.protocol.tasks import Task
 from fedtrail.protocol.tensors import Tensors
-from fedtrail.protocol.v1 import content as whole_models
-from fedtrail.protocol.v2.content import Envelope, Model, hashed
 from fedtrail.protocol.verdicts import Reason, Rejected
 from fedtrail.protocol.versions import binding
 from fedtrail.support.streams import Chunk
 from fedtrail.support.text import listed
 
-MAX_MODEL_BYTES = 16 << 30
 MAX_RELEASE_BYTES = 1 << 40
 _SLACK_BYTES = 64 << 10  # Two files of the same tensors differ only in their headers.
 
@@ -123,11 +125,8 @@ class Reader:
 
     def sources(self, record: Record) -> list[Record]:
         """The first and global models whose envelopes hold the tensors of this one."""
-        model, task = self.base(record), self.ledger.tasks[record.task]
-        rounds = (
-            {place.round for place in model.places.values()} if isinstance(model, Model) else ()
-        )
-        return list(filter(None, map(task.model_of, rounds)))
+        rounds = source_rounds(self.base(record))
+        return list(filter(None, map(self.ledger.tasks[record.task].model_of, rounds)))
 
     def hold(self, record: Record, model: Tensors) -> None:
         """Keep a global model that was just sealed or opened, and is likely to be the next base."""
@@ -175,8 +174,18 @@ class Reader:
             streams.append(iter(fetch(source)))
             return streams[-1]
 
+        held = self._held
+        sealed = Sealed(
+            record=record,
+            task=self.ledger.tasks[record.task],
+            key=key,
+            fetch=stream,
+            read_base=lambda: self.base(self.ledger.round_of(record).base),
+            held=held[1] if held and held[0].task == record.task else None,
+            judged_against=base,
+        )
         try:
-            opened, digest = _OPEN[record.domain.version](self, record, key, stream, base)
+            opened, digest = open_model(sealed)
         except (SealError, InputError):
             for _ in chain(*streams):
                 pass  # Raises if the copy, and not the author, is at fault.
@@ -185,62 +194,13 @@ class Reader:
             raise Rejected(Reason.WRONG_DIGEST, record)
         return opened
 
-    def _open_whole(
-        self, record: Record, key: X25519PrivateKey, fetch: Fetch, base: Tensors | None
-    ) -> tuple[Tensors, bytes]:
-        opened = whole_models.unseal(fetch(record), record.size, key, self._binding(record))
-        return opened, whole_models.digest(opened)
-
-    def _open_by_tensor(
-        self, record: Record, key: X25519PrivateKey, fetch: Fetch, base: Tensors | None
-    ) -> tuple[Tensors, bytes]:
-        task = self.ledger.tasks[record.task]
-        envelope = Envelope(fetch(record), record.size, key, self._binding(record), record.round)
-        is_step = record.kind in (Kind.UPDATE, Kind.AREA_MODEL)
-        may_point = record.kind is Kind.GLOBAL_MODEL and envelope.size <= _first_size(task)
-        if isinstance(base, Model):
-            may_point = may_point and envelope.points_only_to(base)
-        if (envelope.on_base and not is_step) or (envelope.sources and not may_point):
-            raise SealError("it refers to more than its base")
-        earlier = {n: m for n in envelope.sources if n < record.round and (m := task.model_of(n))}
-        if earlier.keys() != envelope.sources:
-            raise SealError("it points to a round that has no model")
-        held = self._held
-        known = held[1] if held and held[0].task == task.id else None
-        if envelope.on_base:
-            known = self.base(self.ledger.round_of(record).base)
-        known = known if isinstance(known, Model) else Model()
-        model = envelope.read(known, lambda number: fetch(earlier[number]))
-        return model, model.digest
-
-
-_OPEN = {1: Reader._open_whole, 2: Reader._open_by_tensor}
-_DIGEST = {1: whole_models.digest, 2: tensors.digest}
-
-
-def digest_in(domain: Domain, model: Tensors, base: Tensors | None = None) -> bytes:
-    """The digest that a deployment's records give these tensors.
-
-    With the `base` that a `Reader` opened, tensors that equal its own are not hashed again.
-    """
-    return hashed(model, base).digest if isinstance(base, Model) else _DIGEST[domain.version](model)
-
-
-def digests_in(ledger: Ledger, model: Tensors) -> set[bytes]:
-    """`digest_in`, for each deployment of a history."""
-    return {digest_in(domain, model) for domain in ledger.domains}
-
-
-def _first_size(task: Task) -> int:
-    return min(task.first_model.size, MAX_MODEL_BYTES) if task.first_model else MAX_MODEL_BYTES
-
 
 def public_checks(ledger: Ledger, record: Record) -> Record:
     """The channel of a task record's content, after the checks that need no key."""
     task = ledger.tasks[record.task]
     limit = MAX_MODEL_BYTES
     if record.round and task.first_model:
-        as_the_base = _first_size(task) + _SLACK_BYTES
+        as_the_base = first_size(task) + _SLACK_BYTES
         limit = task.rounds[record.round - 1].type.max_bytes or as_the_base
     if record.cid in (b"", NOWHERE):
         raise Rejected(Reason.EMPTY, record)

@@ -1,7 +1,8 @@
 """The protocol versions.
 
 A deployment file or a bundle names its version, and each record knows its deployment. What differs
-is looked up here and, for stored models, in `reader`. No other code asks which version it has.
+is looked up here and, for stored models, in `model_formats`. No other code asks which version
+it has.
 """
 
 from collections.abc import Callable

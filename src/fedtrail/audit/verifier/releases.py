@@ -9,7 +9,8 @@ from fedtrail.protocol import tensors
 from fedtrail.protocol.ancestry import parents_of
 from fedtrail.protocol.envelopes import SealError
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import MAX_MODEL_BYTES, BadKeyring, Reader, digest_in, shares_of
+from fedtrail.protocol.model_formats import MAX_MODEL_BYTES, digest_in
+from fedtrail.protocol.reader import BadKeyring, Reader, shares_of
 from fedtrail.protocol.records import Record
 from fedtrail.protocol.releases import Release
 

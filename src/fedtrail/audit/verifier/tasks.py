@@ -17,7 +17,8 @@ from fedtrail.protocol.ancestry import parents_of, same_model, took_part
 from fedtrail.protocol.bodies import Note
 from fedtrail.protocol.kinds import Purpose
 from fedtrail.protocol.ledger import Ledger
-from fedtrail.protocol.reader import Reader, digest_in
+from fedtrail.protocol.model_formats import digest_in
+from fedtrail.protocol.reader import Reader
 from fedtrail.protocol.recalls import content_of
 from fedtrail.protocol.tasks import Round, Task
 from fedtrail.protocol.verdicts import Rejected

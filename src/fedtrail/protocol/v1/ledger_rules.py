@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fedtrail.protocol import bodies
-from fedtrail.protocol.eip712 import address_text
 from fedtrail.protocol.keys import PublicKeys
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import Member, Members, Role
@@ -30,7 +29,7 @@ def _admit(ledger: "Ledger", record: Record) -> None:
     members = ledger.members
     task_rules.require_author(record, members.operator)
     admission = record.body_as(bodies.Admission)
-    keys = _unused_keys(members, record, admission.certified)
+    keys = unused_keys(members, record, admission.certified)
     require(admission.name not in members.by_name, "name_taken")
     members.add(admission.name, Role(admission.roles & sum(Role)), keys, record.index)
 
@@ -42,9 +41,9 @@ def _revoke(ledger: "Ledger", record: Record) -> None:
     key_changed(ledger.members, record, member)
 
 
-def _rotate(ledger: "Ledger", record: Record) -> None:
+def rotate(ledger: "Ledger", record: Record) -> None:
     members = ledger.members
-    keys = _unused_keys(members, record, record.body_as(bodies.NewKey).certified)
+    keys = unused_keys(members, record, record.body_as(bodies.NewKey).certified)
     member = members.by_address[keys.address] = members.by_id[record.author]
     member.keys.append((record.index, keys))
     key_changed(members, record, member)
@@ -101,16 +100,16 @@ def _subject(members: Members, record: Record) -> Member:
     return members.active(record.body_as(bodies.Subject).member)
 
 
-def _unused_keys(members: Members, record: Record, certified: bytes) -> PublicKeys:
+def unused_keys(members: Members, record: Record, certified: bytes) -> PublicKeys:
     keys = PublicKeys.verified(record.domain, certified)
-    require(keys.address not in members.by_address, "key_taken", address_text(keys.address))
+    members.require_unused(keys.address)
     return keys
 
 
 _RULES: dict[Kind, Callable[["Ledger", Record], None]] = {
     Kind.ADMIT: _admit,
     Kind.REVOKE: _revoke,
-    Kind.ROTATE: _rotate,
+    Kind.ROTATE: rotate,
     Kind.HANDOVER: _hand_over,
     Kind.ANNOUNCE: announce,
     Kind.OPEN: task_rules.open_task,

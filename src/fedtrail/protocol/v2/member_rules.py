@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 
 from fedtrail.protocol import bodies
 from fedtrail.protocol.eip712 import address_text
-from fedtrail.protocol.keys import PublicKeys
 from fedtrail.protocol.kinds import Kind
 from fedtrail.protocol.members import MAX_NAME_BYTES, Members, Role
 from fedtrail.protocol.records import Record
-from fedtrail.protocol.v1.ledger_rules import announce, key_changed
+from fedtrail.protocol.v1.ledger_rules import announce, key_changed, rotate, unused_keys
 from fedtrail.protocol.v1.task_rules import require_author, require_by
 from fedtrail.protocol.violations import require
 
@@ -58,14 +57,6 @@ def _revoke(ledger: "Ledger", record: Record) -> None:
     key_changed(members, record, member)
 
 
-def _rotate(ledger: "Ledger", record: Record) -> None:
-    members = ledger.members
-    keys = _unused_keys(members, record, record.body_as(bodies.NewKey).certified)
-    member = members.by_address[keys.address] = members.by_id[record.author]
-    member.keys.append((record.index, keys))
-    key_changed(members, record, member)
-
-
 def _hand_over(ledger: "Ledger", record: Record) -> None:
     _require_operator(members := ledger.members, record)
     member = members.active(record.body_as(bodies.Subject).member)
@@ -78,7 +69,7 @@ def _invite(ledger: "Ledger", record: Record) -> None:
     _require_operator(members := ledger.members, record)
     invitation = record.body_as(bodies.Invitation)
     require(1 <= len(invitation.name) <= MAX_NAME_BYTES, "malformed")
-    _require_unused(members, invitation.ticket)
+    members.require_unused(invitation.ticket)
     members.invitations[invitation.ticket] = invitation
 
 
@@ -140,26 +131,15 @@ def _invitation(members: Members, record: Record) -> bodies.Invitation:
 
 
 def _add_member(members: Members, record: Record, admission: bodies.Admission) -> None:
-    keys = _unused_keys(members, record, admission.certified)
+    keys = unused_keys(members, record, admission.certified)
     require(admission.name not in members.by_name, "name_taken")
     members.add(admission.name, Role(admission.roles & sum(Role)), keys, record.index)
-
-
-def _unused_keys(members: Members, record: Record, certified: bytes) -> PublicKeys:
-    keys = PublicKeys.verified(record.domain, certified)
-    _require_unused(members, keys.address)
-    return keys
-
-
-def _require_unused(members: Members, address: bytes) -> None:
-    is_used = address in members.by_address or address in members.invitations
-    require(not is_used, "key_taken", address_text(address))
 
 
 RULES: Rules = {
     Kind.ADMIT: _admit,
     Kind.REVOKE: _revoke,
-    Kind.ROTATE: _rotate,
+    Kind.ROTATE: rotate,
     Kind.HANDOVER: _hand_over,
     Kind.ANNOUNCE: announce,
     Kind.INVITE: _invite,
