@@ -30,6 +30,7 @@ class ReadOptions:
         time_column: The time column; a date and a time column with a comma; or "none".
         x_column: The column of x, easting or longitude.
         y_column: The column of y, northing or latitude.
+        speed_column: The column of the sensor's own speeds, or "none".
         units: The unit of the positions. It excludes `crs`.
         crs: The reference system of the positions, such as "EPSG:3857".
         time_unit: The unit of times that are plain numbers. It excludes `frame_rate`.
@@ -56,6 +57,7 @@ class ReadOptions:
     )
     x_column: str | None = _option("The column of x, easting or longitude.")
     y_column: str | None = _option("The column of y, northing or latitude.")
+    speed_column: str | None = _option("The column of the sensor's own speeds, or 'none'.")
     units: Units | None = _option("The unit of the positions.")
     crs: str | None = _option("The reference system of the positions, such as EPSG:3857.")
     time_unit: TimeUnit | None = _option("The unit of times that are plain numbers.")

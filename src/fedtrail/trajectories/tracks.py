@@ -40,6 +40,8 @@ class Tracks:
         recordings: A number for each track, if the source holds several recordings. Only tracks
             with the same number shared a road.
         notation: How the source wrote its times.
+        speed: Each point's speed in m/s as the source itself gives it, and NaN where it gives
+            none. None if the source has no speeds, or if their unit is not certain.
     """
 
     ids: tuple[str, ...]
@@ -51,12 +53,13 @@ class Tracks:
     origin: tuple[float, float] | None = None
     recordings: Indices | None = None
     notation: TimeNotation = TimeNotation()
+    speed: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def span(self, track: int) -> slice:
-        """The points of one track, as a slice of `xy`, `time` and `labels`.
+        """The points of one track, as a slice of `xy`, `time`, `speed` and `labels`.
 
         Args:
             track: Its position in `ids`.
@@ -82,6 +85,7 @@ class Tracks:
             offsets=np.concatenate([[0], np.cumsum(stops - starts)]),
             xy=self.xy[points],
             time=None if self.time is None else self.time[points],
+            speed=None if self.speed is None else self.speed[points],
             labels=None if self.labels is None else self.labels[points],
             recordings=None if self.recordings is None else self.recordings[chosen],
         )

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories.arrays import Indices
-from fedtrail.trajectories.assembly import clocks, grouping
+from fedtrail.trajectories.arrays import Floats, Indices
+from fedtrail.trajectories.assembly import clocks, grouping, speeds
 from fedtrail.trajectories.assembly.jumps import OrderedPoints, find_jumps
+from fedtrail.trajectories.cells.headings import speed_unit
 from fedtrail.trajectories.cells.times import Times
 from fedtrail.trajectories.columns.points import ParsedPoints
 from fedtrail.trajectories.formats.budget import TRACK, Budget
@@ -76,6 +77,7 @@ def assemble(
         origin=origin,
         recordings=grouping.codes(shared) if shared.width else None,
         notation=_common_notation(parts),
+        speed=_speeds(frame, points, parts),
     )
     return tracks, dropped
 
@@ -147,6 +149,17 @@ def _several_vehicles(named: bool) -> InputError:
         "has no id column that is known by name, yet its rows seem to be of several vehicles. "
         "Name the column with --id-column, or give --id-column none if it is all one track."
     )
+
+
+def _speeds(
+    frame: pl.DataFrame, points: OrderedPoints, parts: Sequence[ParsedPoints]
+) -> Floats | None:
+    stated = {bool(speed_unit(part.layout.speed)) for part in parts if part.layout.speed}
+    if "speed" not in frame.columns or len(stated) > 1 or parts[0].positions.units == "pixels":
+        return None
+    speed = frame["speed"].to_numpy()[points.row]
+    speed[speed < 0] = np.nan  # Phones write -1 when they do not know.
+    return speeds.in_metres_a_second(speed, points, stated=stated.pop())
 
 
 def _labels(frame: pl.DataFrame, rows: Indices, budget: Budget) -> np.ndarray:

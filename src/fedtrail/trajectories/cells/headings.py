@@ -81,6 +81,11 @@ MAYBE_TRACK = _tiers(
 RECORDING = _tiers(f"(recording|scene|scenario|case|video|clip|session|run|episode){_ID}?")
 SITE = _tiers(f"(location|site|camera|dataset){_ID}?")
 LABEL = _tiers("label")
+SPEED = _tiers(
+    """(gps|gnss|ground|vehicle|location|position|vehicleposition|properties)?
+    (speed|spd|sog|speedoverground|velocity|geschwindigkeit|vitesse|velocidade?|速度|скорость)
+    (in)?(m|km|ft|ms|mps|kmh|kph|kmph|mph|knots|kn|kts?|fts|fps)?"""
+)
 
 LENGTH_UNITS = {
     **dict.fromkeys(["m", "meter", "meters", "metre", "metres", "px", "pixel", "pixels"], 1.0),
@@ -98,6 +103,13 @@ STEPS_PER_SECOND = {
     **dict.fromkeys(["ns", "nsec", "nanos", "nanoseconds"], 1e9),
     **dict.fromkeys(["min", "mins", "minutes"], 1 / 60),
     **dict.fromkeys(["h", "hr", "hours"], 1 / 3600),
+}
+SPEED_UNITS = {  # In m/s, by how a name ends once its punctuation is gone.
+    "kmh|kph|kmph|kmhr": 1 / 3.6,
+    "mph": 0.44704,
+    "knots|kn|kts?|sog": 1852 / 3600,
+    "fts|fps": 0.3048,
+    "(?<![ckm])ms|mps|msec": 1.0,
 }
 UNITS = {*LENGTH_UNITS, *DEGREES, *STEPS_PER_SECOND, "utc", "semicircles", "rad"}
 
@@ -125,6 +137,14 @@ def heading(name: str) -> Heading:
     elif len(words) == 1 and words[0] in STEPS_PER_SECOND:
         unit = words[0]
     return Heading("".join(words), unit)
+
+
+def speed_unit(name: str) -> float | None:
+    """The unit, in m/s, that ends a name such as `Speed (km/h)`."""
+    letters = re.sub(r"[\W_]", "", name.casefold())
+    return next(
+        (unit for end, unit in SPEED_UNITS.items() if re.search(f"({end})$", letters)), None
+    )
 
 
 def matches(names: Iterable[str], tiers: Tiers) -> Iterator[list[str]]:

@@ -36,12 +36,14 @@ class ColumnLayout:
     vehicle: str | None
     recording: tuple[str, ...]
     label: str | None
+    speed: str | None
     span: str | None  # NGSIM's count of each track's frames.
 
     def columns(self) -> list[str]:
         """Every column that has a meaning."""
         every = [*self.position, *self.time, self.frame, *self.track, self.vehicle, *self.recording]
-        return list(dict.fromkeys(name for name in [*every, self.label, self.span] if name))
+        every += [self.label, self.speed, self.span]
+        return list(dict.fromkeys(name for name in every if name))
 
 
 def find_layout(table: Table, given: ReadOptions, budget: Budget) -> ColumnLayout:
@@ -68,12 +70,14 @@ def find_layout(table: Table, given: ReadOptions, budget: Budget) -> ColumnLayou
     if not track and not vehicle and recording and not options.id_column:
         track, recording = tuple(recording), []
     label = next(iter(best(free, headings.LABEL)), None)
+    speeds = [] if options.speed_column == "none" else _named(table, options, "speed_column")
+    speed = next(iter(speeds if options.speed_column else best(free, headings.SPEED)), None)
     spans = [name for name in free if heading(name).key == "totalframes"]
     span = spans[0] if spans and time == (frame,) else None
     if time and export != known_exports.NGSIM:
         frame = None
     return ColumnLayout(
-        options, export, position, time, frame, track, vehicle, tuple(recording), label, span
+        options, export, position, time, frame, track, vehicle, tuple(recording), label, speed, span
     )
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.cells.geometry import count_points, split_geometry
+from fedtrail.trajectories.cells.headings import speed_unit
 from fedtrail.trajectories.cells.numbers import as_text, is_missing, parse_numbers
 from fedtrail.trajectories.cells.positions import Positions, parse_positions
 from fedtrail.trajectories.cells.times import Times, parse_times
@@ -33,7 +34,7 @@ class ParsedPoints:
     """The usable points of one table, in the file's order.
 
     `frame` has x, y, FILE and whichever apply of PART, time, later (see `Times`), order (frame
-    numbers with no rate), name, vehicle, recording and label.
+    numbers with no rate), name, vehicle, recording, label and speed.
     """
 
     frame: pl.DataFrame
@@ -82,6 +83,9 @@ def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
         sources.append(("id", columns["name"], columns["name"]))
     if layout.label:
         columns["label"] = as_text(cells[layout.label])
+    if layout.speed and times:
+        speed = parse_numbers(cells[layout.speed], layout.options.decimal or "point")
+        columns["speed"] = speed * (speed_unit(layout.speed) or 1)
     columns |= {name: cells[name] for name in (FILE, PART) if name in cells.columns}
     faults = [*_misshapen(cells, used), *_unparsed(sources)]
     faults.append(_BadRows("impossible position", y, positions.impossible()))

@@ -109,14 +109,14 @@ class _Fcd:
     def start(self, path: list[str], attributes: Attributes) -> None:
         if path[-1] == "vehicle":
             get = attributes.get
-            self.rows.append((get("id"), self.time, get("x"), get("y")))
+            self.rows.append((get("id"), self.time, get("x"), get("y"), get("speed")))
         elif path[-1] == "timestep":
             self.time = attributes.get("time", "")[:_LONGEST_TIME] or None
         elif path[-1] in ("person", "container"):
             self.others += 1
 
     def table(self) -> Table:
-        schema = dict.fromkeys(["vehicle", "time", "x", "y"], pl.String)
+        schema = dict.fromkeys(["vehicle", "time", "x", "y", "speed (m/s)"], pl.String)
         frame = pl.DataFrame(self.rows, schema=schema, orient="row")
         note = (
             f"Only vehicles are read; {self.others:,} positions of persons or containers are not."
