@@ -1,7 +1,7 @@
 """What a user can tell the reader where a file does not say."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -11,6 +11,9 @@ Units = Literal["degrees", "metres", "feet", "kilometres", "pixels"]
 TimeUnit = Literal["s", "ms", "us", "ns", "min", "h", "excel"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
+
+# Each set says one thing in different ways.
+_RIVALS = [{"units", "crs"}, {"time_unit", "frame_rate", "time_format"}]
 
 
 def _option(meaning: str) -> Any:
@@ -35,6 +38,7 @@ class ReadOptions:
         crs: The reference system of the positions, such as "EPSG:3857".
         time_unit: The unit of times that are plain numbers. It excludes `frame_rate`.
         frame_rate: Frames a second, where the time column counts frames or is missing.
+        line_step: Seconds between the points of a line, where a row holds a line and its start.
         time_zone: The zone of times that carry none, such as "Europe/Berlin".
         time_format: A strftime pattern for times in an unusual form.
         date_order: The order of day, month and year in dates such as 01/02/2024.
@@ -64,6 +68,9 @@ class ReadOptions:
     frame_rate: float | None = _option(
         "Frames a second, where the time column counts frames or is missing."
     )
+    line_step: float | None = _option(
+        "Seconds between the points of a line, where a row holds a line and its start time."
+    )
     time_zone: str | None = _option("The zone of times that carry none, such as Europe/Berlin.")
     time_format: str | None = _option("A strftime pattern for times in an unusual form.")
     date_order: DateOrder | None = _option(
@@ -87,8 +94,8 @@ class ReadOptions:
                 raise InputError(f"{flag(name)} cannot be {value!r}. Use one of {choices}.")
             if kind is float and not value > 0:
                 raise InputError(f"{flag(name)} must be above 0, not {value}.")
-        if self.frame_rate == math.inf:
-            raise InputError("--frame-rate must be a finite number of frames a second.")
+            if value == math.inf and name != "max_speed":
+                raise InputError(f"{flag(name)} must be a finite number.")
         for one, other in ("units", "crs"), ("time_unit", "frame_rate"):
             if getattr(self, one) and getattr(self, other):
                 raise InputError(f"{flag(one)} and {flag(other)} exclude each other. Give one.")
@@ -105,6 +112,16 @@ class ReadOptions:
                 raise InputError(
                     f"{self.time_zone!r} is not a time zone. Give a name such as Europe/Berlin."
                 ) from None
+
+    def given(self) -> dict[str, Any]:
+        """The options that are not None, by name."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def over(self, other: "ReadOptions") -> "ReadOptions":
+        """These options, and those of `other` that they leave open."""
+        given = self.given()
+        ruled_out = {name for rivals in _RIVALS if rivals & given.keys() for name in rivals}
+        return replace(other, **(dict.fromkeys(ruled_out) | given))
 
 
 def flag(option: str) -> str:

@@ -41,4 +41,5 @@ def _driven_over_written(speed: Floats, points: OrderedPoints) -> Floats:
     metres = points.between(first, last)
     usable = (points.track[first] == points.track[last]) & (seconds <= _LONGEST)
     usable &= (metres > _MOVING * seconds) & (written > 0)
-    return metres[usable] / seconds[usable] / written[usable]
+    ratios: Floats = metres[usable] / seconds[usable] / written[usable]
+    return ratios

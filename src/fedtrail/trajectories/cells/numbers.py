@@ -34,6 +34,11 @@ def is_missing(column: pl.Series) -> pl.Series:
     return as_text(column).str.strip_chars().str.to_lowercase().is_in(_NOTHING).fill_null(True)
 
 
+def mostly(flags: pl.Series) -> bool:
+    """Whether more than half of the flags are true."""
+    return flags.sum() > len(flags) / 2
+
+
 def decimal_mark(*columns: pl.Series) -> DecimalMark | None:
     """The decimal mark that more cells prove, if any cell proves one."""
     texts = [column for column in columns if column.dtype == pl.String]

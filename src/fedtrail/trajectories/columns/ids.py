@@ -3,23 +3,19 @@
 import polars as pl
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories.cells.numbers import as_text, parse_numbers
-from fedtrail.trajectories.columns.known_exports import NGSIM, NGSIM_FRAME_RATE
+from fedtrail.trajectories.cells.numbers import as_text
 from fedtrail.trajectories.columns.layout import ColumnLayout
 from fedtrail.trajectories.formats.table import PART
 
 _ROUNDED_ID = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 _NO_ID = ["", "NaN", "nan", "NULL", "null", "N/A", "#N/A", "\\N"]
-_NGSIM_GAP = 120.0  # Seconds; NGSIM never loses a vehicle for this long.
 
 
-def identify(
-    cells: pl.DataFrame, layout: ColumnLayout, time: pl.Series | None
-) -> dict[str, pl.Series]:
+def identify(cells: pl.DataFrame, layout: ColumnLayout) -> dict[str, pl.Series]:
     """The columns name, vehicle and recording, as far as the layout has them."""
     found = {}
     if layout.track:
-        found["name"] = _joined(cells, layout.track)
+        found["name"] = concatenated([_identifier(cells[name]) for name in layout.track], "/")
     if layout.vehicle:
         vehicle = _identifier(cells[layout.vehicle])
         if layout.track or PART in cells.columns:
@@ -27,22 +23,16 @@ def identify(
         # Between trips, a vehicle's points have no trip.
         found["name"] = found["name"].fill_null(vehicle) if layout.track else vehicle
     if layout.recording:
-        found["recording"] = _joined(cells, layout.recording, typed=True)
-    if layout.export == NGSIM and time is not None and "name" in found:
-        numbers = _ngsim_recordings(pl.DataFrame(found), time, cells, layout)
-        if numbers.n_unique() > 1:
-            parts = [found["recording"], numbers] if layout.recording else [numbers]
-            found["recording"] = _concatenated(parts, "-")
+        names = [_identifier(cells[name], typed=True) for name in layout.recording]
+        found["recording"] = concatenated(names, "/")
     return found
 
 
-def _joined(cells: pl.DataFrame, columns: tuple[str, ...], *, typed: bool = False) -> pl.Series:
-    texts = [_identifier(cells[name], typed=typed) for name in columns]
-    return texts[0] if len(texts) == 1 else _concatenated(texts, "/")
-
-
-def _concatenated(texts: list[pl.Series], separator: str) -> pl.Series:
-    joined = pl.concat_str(texts, separator=separator, ignore_nulls=True)
+def concatenated(parts: list[pl.Series], separator: str) -> pl.Series:
+    """Each row's parts as one text; null where all are."""
+    if len(parts) == 1:
+        return parts[0].cast(pl.String)
+    joined = pl.concat_str(parts, separator=separator, ignore_nulls=True)
     return pl.select(joined.replace("", None)).to_series()
 
 
@@ -66,25 +56,15 @@ def _identifier(column: pl.Series, *, typed: bool = False) -> pl.Series:
     tidy = tidy.set(tidy.is_in(_NO_ID), None)
     if typed:
         tidy = tidy.str.to_lowercase().str.strip_suffix(".")
+    if tidy.str.contains("[^ -~]|  ").any():
+        tidy = _one_spelling(tidy)
     return text if tidy.equals(distinct) else text.replace(distinct, tidy)
 
 
-def _ngsim_recordings(
-    vehicles: pl.DataFrame, time: pl.Series, cells: pl.DataFrame, layout: ColumnLayout
-) -> pl.Series:
-    """NGSIM numbers vehicles and frames anew in each recording, but has no column for those."""
-    vehicle = vehicles.columns
-    if layout.span:
-        # With only frames for time, the length of its track is all that tells a vehicle apart.
-        spans = vehicles.with_columns(span=parse_numbers(cells[layout.span], "point"))
-        return spans.select(pl.col("span").rank("dense").over(vehicle)).to_series()
-    if layout.frame and layout.frame not in layout.time:
-        frames = parse_numbers(cells[layout.frame], "point")
-        starts = vehicles.with_columns(start=(time * NGSIM_FRAME_RATE - frames).round())
-        # Files thinned by others count frames at another rate, so their starts drift.
-        if starts["start"].count() and starts.n_unique() <= len(starts) / 2:
-            filled = pl.col("start").forward_fill().backward_fill().over(vehicle)
-            return starts.select(filled.rank("dense")).to_series()
-    gaps = (pl.col("time").diff() > _NGSIM_GAP).fill_null(False).cum_sum()
-    timed = vehicles.with_columns(time=time)
-    return timed.select(gaps.over(vehicle, order_by="time") + 1).to_series()
+def _one_spelling(ids: pl.Series) -> pl.Series:
+    """Ids that differ only in their spaces, invisible marks or letter widths, as the shortest."""
+    text = pl.col("id")
+    visible = text.str.normalize("NFKC").str.replace_all(r"\p{Cf}", "")
+    look = visible.str.replace_all(r"\s+", " ").str.strip_chars().alias("look")
+    shortest = text.sort_by(text.str.len_bytes(), text).first().over("look")
+    return ids.to_frame("id").with_columns(look).select(shortest).to_series()

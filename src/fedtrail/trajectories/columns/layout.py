@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -14,13 +14,11 @@ from fedtrail.trajectories.cells.dates import days_in, looks_like_dates, seconds
 from fedtrail.trajectories.cells.headings import best, heading, matches
 from fedtrail.trajectories.cells.numbers import as_text, decimal_mark, is_missing
 from fedtrail.trajectories.cells.times import RoundedTimesError, parse_times
-from fedtrail.trajectories.columns import known_exports
 from fedtrail.trajectories.formats.budget import CALL, Budget
 from fedtrail.trajectories.formats.table import FILE, NoTracksError, Table
 from fedtrail.trajectories.options import ReadOptions, flag
 
 _LINE = r"(?i)line|\],"  # In WKT, or as several JSON pairs.
-_RIVAL_OPTIONS = [{"units", "crs"}, {"time_unit", "frame_rate", "time_format"}]
 
 
 @dataclass(frozen=True)
@@ -37,19 +35,17 @@ class ColumnLayout:
     recording: tuple[str, ...]
     label: str | None
     speed: str | None
-    span: str | None  # NGSIM's count of each track's frames.
 
     def columns(self) -> list[str]:
         """Every column that has a meaning."""
         every = [*self.position, *self.time, self.frame, *self.track, self.vehicle, *self.recording]
-        every += [self.label, self.speed, self.span]
+        every += [self.label, self.speed]
         return list(dict.fromkeys(name for name in every if name))
 
 
 def find_layout(table: Table, given: ReadOptions, budget: Budget) -> ColumnLayout:
     """The only plausible meaning of the columns, or an error that names the option to give."""
-    export, implied = known_exports.recognise(table, given)
-    options = _merged(given, _merged(table.implied, implied))
+    options = given.over(table.implied)
     position, degrees = _position(table, options)
     if degrees and not (options.units or options.crs):
         options = replace(options, units="degrees")
@@ -58,33 +54,24 @@ def find_layout(table: Table, given: ReadOptions, budget: Budget) -> ColumnLayou
     options = replace(options, decimal=options.decimal or mark)
     free = [name for name in head.columns if name not in position]
     frame = _only(head, best(free, headings.FRAME), "time_column")
-    time, options = _time(table, free, frame, export, options, budget)
+    time = _time(table, free, frame, options, budget)
     free = [name for name in free if name not in (*time, frame)]
     recording = best(free, headings.RECORDING)
     if not degrees:  # Beside degrees, a location is a street address.
         recording += best(free, headings.SITE)
     lines = len(position) == 1 and bool(as_text(head[position[0]]).str.contains(_LINE).any())
     track, vehicle = _track(table, [name for name in free if name not in recording], options, lines)
-    if options.id_column and not export:
+    if options.id_column and not table.export:
         recording = []
     if not track and not vehicle and recording and not options.id_column:
         track, recording = tuple(recording), []
     label = next(iter(best(free, headings.LABEL)), None)
     speeds = [] if options.speed_column == "none" else _named(table, options, "speed_column")
     speed = next(iter(speeds if options.speed_column else best(free, headings.SPEED)), None)
-    spans = [name for name in free if heading(name).key == "totalframes"]
-    span = spans[0] if spans and time == (frame,) else None
-    if time and export != known_exports.NGSIM:
-        frame = None
+    frame = None if time else frame
     return ColumnLayout(
-        options, export, position, time, frame, track, vehicle, tuple(recording), label, speed, span
+        options, table.export, position, time, frame, track, vehicle, tuple(recording), label, speed
     )
-
-
-def _merged(first: ReadOptions, second: ReadOptions) -> ReadOptions:
-    chosen = {name: value for name, value in asdict(first).items() if value is not None}
-    ruled_out = {name for rivals in _RIVAL_OPTIONS if rivals & chosen.keys() for name in rivals}
-    return replace(second, **(dict.fromkeys(ruled_out) | chosen))
 
 
 def _position(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], bool]:
@@ -108,18 +95,13 @@ def _position(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], bool
 
 
 def _time(
-    table: Table,
-    free: list[str],
-    frame: str | None,
-    export: str | None,
-    options: ReadOptions,
-    budget: Budget,
-) -> tuple[tuple[str, ...], ReadOptions]:
+    table: Table, free: list[str], frame: str | None, options: ReadOptions, budget: Budget
+) -> tuple[str, ...]:
     head = table.head
     if options.time_column == "none":
-        return (), options
+        return ()
     if options.frame_rate and frame and not options.time_column:
-        return (frame,), options
+        return (frame,)
     dates = best(free, headings.DATE)
     budget.spend(len(dates) * 10 * CALL, "too many columns that may be the date")
     date = next((name for name in dates if looks_like_dates(days_in(head[name]))), None)
@@ -150,12 +132,10 @@ def _time(
             else:
                 unreadable = unreadable or columns
         if readings:
-            return _finest(readings), options
-    if rounded and frame and export == known_exports.NGSIM:
-        return (frame,), replace(options, time_unit=None, frame_rate=known_exports.NGSIM_FRAME_RATE)
+            return _finest(readings)
     if rounded:
         raise rounded
-    return tuple(named) or unreadable or ((date,) if date else ()), options
+    return tuple(named) or unreadable or ((date,) if date else ())
 
 
 def _is_stamp(column: pl.Series, budget: Budget) -> bool:

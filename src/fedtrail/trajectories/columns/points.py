@@ -12,7 +12,6 @@ from fedtrail.trajectories.cells.headings import speed_unit
 from fedtrail.trajectories.cells.numbers import as_text, is_missing, parse_numbers
 from fedtrail.trajectories.cells.positions import Positions, parse_positions
 from fedtrail.trajectories.cells.times import Times, parse_times
-from fedtrail.trajectories.columns import known_exports
 from fedtrail.trajectories.columns.ids import identify
 from fedtrail.trajectories.columns.layout import ColumnLayout
 from fedtrail.trajectories.formats.budget import CELL, ROW, Budget
@@ -55,7 +54,7 @@ class _BadRows:
 def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
     """Parse the columns that have a meaning."""
     # The first column is where a row of totals says so.
-    used = list(dict.fromkeys([table.head.columns[0], *layout.columns()]))
+    used = list(dict.fromkeys([table.head.columns[0], *layout.columns(), *table.extra.values()]))
     cells = _without_blank_rows(table.load(used), used)
     rows = len(cells)
     if not rows:
@@ -63,7 +62,7 @@ def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
     if len(layout.position) == 1:
         cells = _exploded(cells, layout.position[0], budget)
         x, y = (cells[axis].alias(layout.position[0]) for axis in (_X, _Y))
-        if _STEP in cells.columns and layout.export != known_exports.PORTO:
+        if _STEP in cells.columns and not layout.options.line_step:
             layout = replace(layout, time=(), frame=None)  # A line's one time is not its points'.
     else:
         x, y = (cells[name] for name in layout.position)
@@ -78,7 +77,7 @@ def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
     elif layout.frame:
         columns["order"] = parse_numbers(cells[layout.frame], layout.options.decimal)
         sources.append(("time", cells[layout.frame], columns["order"]))
-    columns |= identify(cells, layout, columns.get("time"))
+    columns |= identify(cells, layout)
     if "name" in columns:
         sources.append(("id", columns["name"], columns["name"]))
     if layout.label:
@@ -87,6 +86,7 @@ def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
         speed = parse_numbers(cells[layout.speed], layout.options.decimal or "point")
         columns["speed"] = speed * (speed_unit(layout.speed) or 1)
     columns |= {name: cells[name] for name in (FILE, PART) if name in cells.columns}
+    columns |= {key: cells[name] for key, name in table.extra.items()}
     faults = [*_misshapen(cells, used), *_unparsed(sources)]
     faults.append(_BadRows("impossible position", y, positions.impossible()))
     if times and layout.time:
@@ -127,7 +127,7 @@ def _times(cells: pl.DataFrame, layout: ColumnLayout) -> Times | None:
         date = cells[layout.time[0]] if len(layout.time) == 2 else None
         times = parse_times(cells[layout.time[-1]], date, layout.options)
         if _STEP in cells.columns:
-            return replace(times, seconds=times.seconds + cells[_STEP] * known_exports.PORTO_STEP)
+            return replace(times, seconds=times.seconds + cells[_STEP] * layout.options.line_step)
         return times
     if not layout.options.frame_rate:
         return None

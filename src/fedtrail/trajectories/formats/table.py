@@ -1,6 +1,6 @@
 """Tables: the form that every format takes before its columns get a meaning."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +32,8 @@ class Table:
     load: Callable[[Sequence[str]], pl.DataFrame]
     headed: bool = True  # False if the columns are only numbered.
     implied: ReadOptions = field(default_factory=ReadOptions)  # What the format itself settles.
+    export: str | None = None  # The known export that the table comes from.
+    extra: Mapping[str, str] = field(default_factory=dict)  # Columns to pass on, by a new name.
     notes: tuple[str, ...] = ()
     rows: int = 0  # The most that `load` gives; left at 0 for a data frame, which has no limit.
 
