@@ -18,11 +18,26 @@ Report = Annotated[Path | None, typer.Option(help="An HTML page that draws the r
 
 @app.command(rich_help_panel="Work with tracks")
 @with_options(ReadOptions)
-def inspect(file: TrackFile, as_json: AsJson = False, *, options: list[ReadOptions]) -> None:
+def inspect(
+    file: TrackFile,
+    as_json: AsJson = False,
+    save_options: Annotated[
+        Path | None, typer.Option(help="Write the options of this reading, for --read-options.")
+    ] = None,
+    *,
+    options: list[ReadOptions],
+) -> None:
     """Show how a trajectory file is read, and which rows are dropped."""
     from fedtrail import trajectories
+    from fedtrail.support.files import write_file
+    from fedtrail.trajectories.export import check_output
+    from fedtrail.trajectories.saved_options import as_toml
 
+    if save_options:
+        check_output(save_options, file)
     found = trajectories.inspect(file, options[0])
+    if save_options:
+        write_file(save_options, as_toml(found.options).encode())
     for warning in found.warnings:
         note(warning)
     if as_json:

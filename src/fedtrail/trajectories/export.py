@@ -27,10 +27,11 @@ log = logging.getLogger(__name__)
 _ISO = "%Y-%m-%dT%H:%M:%S%.f"
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".gpx", ".kml", ".shp", ".gpkg", ".html"}
 _OTHER_FORMATS |= {".gz", ".zip"}
-# How fedtrail's alerts, labels, GeoJSON and pages begin.
+# How fedtrail's alerts, labels, GeoJSON, saved options and pages begin.
 _RESULT = re.compile(
     rb"track_id,(label,start,end,score|cluster(,vehicle|,start|,end|,area)*)\n"
     rb'|\{"type":"FeatureCollection","generator":"fedtrail"'
+    rb"|# Reading options for fedtrail\n"
     rb"|(?s:<!doctype html>.* fedtrail</title>)"
 )
 

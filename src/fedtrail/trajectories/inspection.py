@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from fedtrail.support.text import printable
 from fedtrail.trajectories.columns.points import ParsedPoints
 from fedtrail.trajectories.export import times_as_read
 from fedtrail.trajectories.formats.table import PART, Table
+from fedtrail.trajectories.options import ReadOptions, as_arguments
 from fedtrail.trajectories.projection import scale_factor
 from fedtrail.trajectories.tracks import Tracks
 
@@ -23,6 +25,8 @@ class Inspection:
         dropped: How many rows or points were dropped, by reason.
         reading: What was taken as the format, the id, the time and the position.
         warnings: What the user should know before trusting results.
+        options: The options that were given, and those that the reader worked out. With them,
+            other files of the same kind are read in the same way.
     """
 
     tracks: Tracks
@@ -30,6 +34,7 @@ class Inspection:
     dropped: Mapping[str, int]
     reading: Mapping[str, str]
     warnings: tuple[str, ...]
+    options: ReadOptions
 
     @property
     def points(self) -> int:
@@ -37,8 +42,13 @@ class Inspection:
         return len(self.tracks.xy)
 
     @property
-    def length_m(self) -> float:
-        """The distance on the ground from each point to the next, summed over tracks."""
+    def length_m(self) -> float | None:
+        """`length`, or None if that is in pixels."""
+        return None if self.tracks.in_pixels else self.length
+
+    @property
+    def length(self) -> float:
+        """The distance from each point to the next, summed: metres on the ground, or pixels."""
         xy = self.tracks.xy
         steps = np.sqrt(np.diff(xy[:, 0]) ** 2 + np.diff(xy[:, 1]) ** 2)
         steps[self.tracks.offsets[1:-1] - 1] = 0
@@ -55,19 +65,19 @@ class Inspection:
 
     def summary(self) -> dict[str, object]:
         """What `fedtrail inspect --json` prints."""
-        duration = self.duration_s
+        length, duration = round(self.length, 3), self.duration_s
         return {
             "rows": self.rows,
             "points": self.points,
             "tracks": len(self.tracks),
             "dropped": dict(self.dropped),
-            "length_m": round(self.length_m, 3),
+            "length_m": length,
             "duration_s": None if duration is None else round(duration, 3),
-        }
+        } | ({"length_m": None, "length_px": length} if self.tracks.in_pixels else {})
 
     def facts(self) -> dict[str, str]:
         """What `fedtrail inspect` prints: the reading, and figures that would show a wrong one."""
-        tracks, length, duration = self.tracks, self.length_m, self.duration_s
+        tracks, length, duration = self.tracks, self.length, self.duration_s
         dropped = ", ".join(f"{count:,} ({reason})" for reason, count in self.dropped.items())
         examples = ", ".join(name[:40] for name in tracks.ids[:3])
         examples += ", …" if len(tracks) > 3 else ""
@@ -84,6 +94,11 @@ class Inspection:
             facts["duration"] = f"{duration:,.1f} s in all, from {first} to {last}"
             facts["step"] = f"{np.median(steps[:: max(1, len(steps) // 100_000)]):.4g} s (median)"
             facts["speed"] = f"{3.6 * length / duration:,.1f} km/h (mean)"
+        if tracks.in_pixels:
+            facts["length"] = f"{length:,.0f} pixels"
+            facts["speed"] = f"{length / duration:,.1f} pixels a second (mean)" if duration else ""
+        facts["options"] = as_arguments(self.options)
+        facts = {fact: value for fact, value in facts.items() if value}
         return {fact: printable(value) for fact, value in {**self.reading, **facts}.items()}
 
 
@@ -106,6 +121,7 @@ def describe(parts: Sequence[tuple[Table, ParsedPoints]], files: int) -> dict[st
             "order": layout.frame if not times else None,
             "position": f"{', '.join(layout.position)} ({assumed}{units})",
             "label": layout.label,
+            "speeds": layout.speed,
         }
         for fact, value in facts.items():
             if value:
@@ -122,6 +138,11 @@ def warnings_about(
         warnings.append("There is no id column, so each file is one track. See --id-column.")
     if dropped.get("repeated time", 0) > len(tracks.xy) / 2:
         warnings.append("Many rows repeat a time. The times may have lost their last digits.")
+    ids = pl.Series(tracks.ids)
+    looks = ids.str.to_lowercase().str.replace_all(r"^0+|\.0?$|\s", "")
+    if len(shared := looks.filter(looks.is_duplicated())):
+        pair = " and ".join(repr(name[:40]) for name in ids.filter(looks == shared[0])[:2])
+        warnings.append(printable(f"The ids {pair} look alike, but are read as two tracks."))
     if tracks.origin:
         sample = scale_factor(tracks.xy[:: max(1, len(tracks.xy) // 10_000)])
         if (worst := float(np.percentile(sample, 99)) - 1) > 0.03:

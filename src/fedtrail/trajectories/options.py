@@ -1,6 +1,7 @@
 """What a user can tell the reader where a file does not say."""
 
 import math
+import shlex
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -11,6 +12,7 @@ Units = Literal["degrees", "metres", "feet", "kilometres", "pixels"]
 TimeUnit = Literal["s", "ms", "us", "ns", "min", "h", "excel"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
+AxisOrder = Literal["lon-lat", "lat-lon"]
 
 # Each set says one thing in different ways.
 _RIVALS = [{"units", "crs"}, {"time_unit", "frame_rate", "time_format"}]
@@ -33,6 +35,7 @@ class ReadOptions:
         time_column: The time column; a date and a time column with a comma; or "none".
         x_column: The column of x, easting or longitude.
         y_column: The column of y, northing or latitude.
+        axis_order: Which coordinate comes first in a cell that holds both.
         speed_column: The column of the sensor's own speeds, or "none".
         units: The unit of the positions. It excludes `crs`.
         crs: The reference system of the positions, such as "EPSG:3857".
@@ -44,7 +47,7 @@ class ReadOptions:
         date_order: The order of day, month and year in dates such as 01/02/2024.
         decimal: The decimal mark in numbers such as 1,234.
         encoding: The text encoding, if it is not UTF-8.
-        sheet: The sheet of a workbook.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
         max_speed: The speed in m/s above which a detour is a GPS jump. `math.inf` keeps every
             point.
 
@@ -61,6 +64,7 @@ class ReadOptions:
     )
     x_column: str | None = _option("The column of x, easting or longitude.")
     y_column: str | None = _option("The column of y, northing or latitude.")
+    axis_order: AxisOrder | None = _option("Which coordinate comes first in a cell with both.")
     speed_column: str | None = _option("The column of the sensor's own speeds, or 'none'.")
     units: Units | None = _option("The unit of the positions.")
     crs: str | None = _option("The reference system of the positions, such as EPSG:3857.")
@@ -78,7 +82,7 @@ class ReadOptions:
     )
     decimal: DecimalMark | None = _option("The decimal mark in numbers such as 1,234.")
     encoding: str | None = _option("The text encoding, if it is not UTF-8.")
-    sheet: str | None = _option("The sheet of a workbook.")
+    sheet: str | None = _option("The sheet of a workbook, or the layer of a GeoPackage.")
     max_speed: float | None = _option(
         "The speed in m/s above which a detour is a GPS jump; 'inf' keeps every point."
     )
@@ -122,6 +126,12 @@ class ReadOptions:
         given = self.given()
         ruled_out = {name for rivals in _RIVALS if rivals & given.keys() for name in rivals}
         return replace(other, **(dict.fromkeys(ruled_out) | given))
+
+
+def as_arguments(options: ReadOptions) -> str:
+    """The options as a shell takes them."""
+    words = [(flag(name), str(value)) for name, value in options.given().items()]
+    return shlex.join(word for pair in words for word in pair)
 
 
 def flag(option: str) -> str:

@@ -15,6 +15,7 @@ import polars as pl
 from fedtrail.errors import InputError
 from fedtrail.support.text import printable
 from fedtrail.trajectories.assembly import assemble
+from fedtrail.trajectories.assembly.absurdity import check_motion
 from fedtrail.trajectories.columns import to_points
 from fedtrail.trajectories.columns.points import ParsedPoints
 from fedtrail.trajectories.formats import frames, open_table
@@ -24,6 +25,7 @@ from fedtrail.trajectories.formats.table import FILE, HEAD_ROWS, NoTracksError, 
 from fedtrail.trajectories.formats.unpacking import contents
 from fedtrail.trajectories.inspection import Inspection, describe, warnings_about
 from fedtrail.trajectories.options import ReadOptions
+from fedtrail.trajectories.saved_options import settled_options
 from fedtrail.trajectories.tracks import Tracks
 
 log = logging.getLogger(__name__)
@@ -70,6 +72,8 @@ def read(
         log.warning("%s: dropped %s.", _subject(source), reasons)
     for warning in found.warnings:
         log.warning("%s: %s", _subject(source), warning)
+    if need_time and found.tracks.in_pixels:
+        log.warning("%s is in pixels, which this job takes for metres.", _subject(source))
     return found.tracks
 
 
@@ -88,26 +92,29 @@ def inspect(source: TrackSource, options: ReadOptions | None = None) -> Inspecti
             much for its size.
     """
     if isinstance(source, Tracks):
-        return Inspection(source, len(source.xy), {}, {}, ())
+        return Inspection(source, len(source.xy), {}, {}, (), ReadOptions())
     return _inspect(source, options or ReadOptions(), need_time=False)
 
 
 def _inspect(source: TrackSource, options: ReadOptions, need_time: bool) -> Inspection:
     budget = Budget()
-    parts, files, reading, notes = _parse(source, options, need_time, budget)
+    parts, files, reading, settled, notes = _parse(source, options, need_time, budget)
     with _naming(_subject(source)):
         _require_alike(parts)
         tracks, dropped = assemble(parts, _stems(files), budget)
+        notes += check_motion(tracks, parts)
     dropped = sum((part.dropped for part in parts), dropped)
     rows = sum(part.rows for part in parts)
     warnings = (*map(printable, notes), *warnings_about(tracks, parts, dropped))
-    return Inspection(tracks, rows, dict(dropped.most_common()), reading, warnings)
+    if tracks.speed is None:
+        reading.pop("speeds", None)
+    return Inspection(tracks, rows, dict(dropped.most_common()), reading, warnings, settled)
 
 
 def _parse(
     source: TrackSource, options: ReadOptions, need_time: bool, budget: Budget
-) -> tuple[list[ParsedPoints], list[str], dict[str, str], list[str]]:
-    """The points of each kind of table, the files' names, `Inspection.reading`, and notes.
+) -> tuple[list[ParsedPoints], list[str], dict[str, str], ReadOptions, list[str]]:
+    """The points of each kind of table, the files' names, their reading, options and notes.
 
     Nothing else is kept of the files, so that their text is freed before tracks are built.
     """
@@ -116,8 +123,8 @@ def _parse(
     files = _tables(source, options, passed_over, budget)
     alike: dict[object, list[int]] = {}
     for index, (_, table) in enumerate(files):
-        kind = table.format, tuple(table.head.schema.items()), table.headed, table.implied
-        alike.setdefault(kind, []).append(index)
+        stated = table.format, table.headed, table.implied, table.geometry, table.crs
+        alike.setdefault((*stated, *table.head.schema.items()), []).append(index)
     parts: list[tuple[Table, ParsedPoints]] = []
     used = 0
     for indices in alike.values():
@@ -133,7 +140,8 @@ def _parse(
     if len(passed_over) > _MOST_NOTES:
         notes.append(f"Passed over: {len(passed_over) - _MOST_NOTES:,} or more other files.")
     names = [name for name, _ in files]
-    return [points for _, points in parts], names, describe(parts, used), notes
+    settled = settled_options(parts, options)
+    return [points for _, points in parts], names, describe(parts, used), settled, notes
 
 
 def _tables(
@@ -151,7 +159,7 @@ def _tables(
         return tables
     with _naming(_subject(source)):
         if isinstance(source, pl.DataFrame | pl.LazyFrame):
-            return [("track", frames.from_polars(source))]
+            return [("track", frames.from_polars(source, budget))]
         if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
             return [("track", frames.from_pandas(source))]
     raise InputError(
@@ -181,8 +189,9 @@ def _joined(tables: dict[int, Table], budget: Budget) -> Table:
 
 
 def _require_alike(parts: Sequence[ParsedPoints]) -> None:
-    if len({part.positions.units == "degrees" for part in parts}) > 1:
-        raise InputError("holds files in degrees and files in metres. Read them one by one.")
+    for units in "degrees", "pixels":
+        if len({part.positions.units == units for part in parts}) > 1:
+            raise InputError(f"holds files in {units} and files in others. Read them one by one.")
     if len({(part.times is None, "order" in part.frame.columns) for part in parts}) > 1:
         raise InputError(
             "holds files with times and files without. Read them apart, or give --time-column none."

@@ -42,6 +42,7 @@ class Tracks:
         notation: How the source wrote its times.
         speed: Each point's speed in m/s as the source itself gives it, and NaN where it gives
             none. None if the source has no speeds, or if their unit is not certain.
+        in_pixels: Whether `xy` is in an image's pixels, and so not in metres.
     """
 
     ids: tuple[str, ...]
@@ -54,6 +55,7 @@ class Tracks:
     recordings: Indices | None = None
     notation: TimeNotation = TimeNotation()
     speed: Floats | None = None
+    in_pixels: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)

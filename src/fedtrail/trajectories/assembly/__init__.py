@@ -78,6 +78,7 @@ def assemble(
         recordings=grouping.codes(shared) if shared.width else None,
         notation=_common_notation(parts),
         speed=_speeds(frame, points, parts),
+        in_pixels=first.positions.units == "pixels",
     )
     return tracks, dropped
 

@@ -32,6 +32,7 @@ class Dates:
     wall: pl.Series  # Datetime in microseconds, with no zone.
     offset: pl.Series  # Seconds, or null.
     pattern: str | None = None  # Set if day and month could not be told apart, and need not be.
+    order: DateOrder | None = None  # Set if the dates themselves showed it.
 
 
 def at_one_offset(wall: pl.Series, offset: int | None = None) -> Dates:
@@ -115,9 +116,9 @@ def _spelled(text: pl.Series, options: ReadOptions) -> Dates:
     distinct = text.drop_nulls().unique(maintain_order=True)
     parts = _parts(distinct)
     orders = [options.date_order] if options.date_order else _orders(parts)
-    readings = [parts.select(_wall(order)).to_series() for order in orders]
-    most = max(reading.count() for reading in readings)
-    wall, *others = (reading for reading in readings if reading.count() == most)
+    readings = {order: parts.select(_wall(order)).to_series() for order in orders}
+    order = max(orders, key=lambda order: readings[order].count())
+    wall, *others = (one for one in readings.values() if one.count() == readings[order].count())
     offsets, pattern = parts.select(_offset()).to_series(), None
     if any(not wall.equals(other) for other in others):
         # Within one day every reading gives the same tracks, and results repeat the date as it is.
@@ -129,7 +130,7 @@ def _spelled(text: pl.Series, options: ReadOptions) -> Dates:
         pattern = mark.join([first, second, third]) + " %H:%M:%S%.f"
     known = pl.DataFrame({"text": distinct, "wall": wall, "offset": offsets})
     joined = text.to_frame("text").join(known, on="text", how="left", maintain_order="left")
-    return Dates(joined["wall"], joined["offset"], pattern)
+    return Dates(joined["wall"], joined["offset"], pattern, None if others else order)
 
 
 def _orders(parts: pl.DataFrame) -> list[DateOrder]:

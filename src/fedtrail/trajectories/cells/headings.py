@@ -39,6 +39,7 @@ _PLANE = (
 X = _tiers(*(pattern.format("x", "(easting|east|rechtswert)") for pattern in _PLANE))
 Y = _tiers(*(pattern.format("y", "(northing|north|hochwert)") for pattern in _PLANE))
 GEOMETRY = _tiers("polyline|geometry|geom|thegeom|wkt|wktgeom|shape")
+CRS = _tiers("crs|srid|epsg(code)?")
 
 TIME = _tiers(
     "(gps|gnss|fix|position|location|device|event)(date)?time(stamp)?.{0,9}|globaltime"

@@ -1,6 +1,7 @@
 """Position columns as metres, or as longitudes and latitudes."""
 
 import math
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ _SEXAGESIMAL = (
     r"(?:[°º ]\s*(?<minutes>\d\d?(?:[.,]\d+)?)\s*['′’]?"
     r"""(?:['′’ ]\s*(?<seconds>\d\d?(?:[.,]\d+)?)\s*(?:["″”]|'')?)?)?\s*(?<after>[NSEW])?$"""
 )
+_IN_IMAGE = re.compile(r"(?i)pixel|^(px|img|image|bb|bbox)[\W_]|[\W_](img|image)$")
 _MAX_METRES = 1e9
 _DEGREES_PER_STEP = {"e7": 1e-7, "semicircles": 180 / 2**31, "rad": 180 / math.pi}
 
@@ -44,7 +46,7 @@ class Positions:
 def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positions:
     """Read two columns; `options.units` is set if their names or the user gave it."""
     suffixes = [unit_in_cells(column.head(50), LENGTH_UNITS) for column in (x, y)]
-    named = [heading(column.name).unit for column in (x, y)]
+    named = [heading(c.name).unit or (_IN_IMAGE.search(c.name) and "px") for c in (x, y)]
     units = [options.units or suffix or unit for suffix, unit in zip(suffixes, named, strict=True)]
     degrees = not options.crs and any(unit in DEGREES for unit in units)
 

@@ -1,7 +1,8 @@
 """A time column as seconds, with the notation in which the file wrote them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -34,6 +35,7 @@ class Times:
     dated: bool = False  # Counted from 1970, not from the start of a recording.
     assumed: bool = False  # Plain numbers, taken as seconds for want of a unit.
     of_day: bool = False  # They start again at midnight.
+    inferred: dict[str, str | None] = field(default_factory=dict)  # As options, by name.
 
     def impossible(self) -> pl.Series:
         """Where a time is centuries away, or the 1970 of a clock that was never set."""
@@ -105,24 +107,26 @@ def _counted(column: pl.Series, options: ReadOptions) -> Times:
         )
     seconds, assumed = _divided(values, per_second), not (stated or dated)
     meaning = f"{unit} since 1970" if dated else f"in {unit}"
-    return Times(seconds, TimeNotation(per_second), meaning, dated=dated, assumed=assumed)
+    times = Times(seconds, TimeNotation(per_second), meaning, dated=dated, assumed=assumed)
+    return times if stated else replace(times, inferred={"time_unit": unit})
 
 
 def _calendar(parsed: dates.Dates, options: ReadOptions) -> Times:
     wall, offset, zone = parsed.wall, parsed.offset, options.time_zone
     if zone is None and headings.heading(wall.name).unit == "utc":
         zone = "UTC"
+    times = partial(Times, dated=True, inferred={"date_order": parsed.order})
     written = _seconds(wall) - offset if offset.count() else None
     if written is not None and written.count() == wall.count():
         shown = zone or _zone_of(offset.drop_nulls().unique().to_list())
-        return Times(written, TimeNotation(None, shown), "calendar times with a zone", dated=True)
+        return times(written, TimeNotation(None, shown), "calendar times with a zone")
     if zone is None and written is not None:
         raise InputError(
             "has times with a zone and times without one. Give --time-zone for those without."
         )
     notation = TimeNotation(None, zone, parsed.pattern)
     if zone is None:
-        return Times(_seconds(wall), notation, "calendar times with no zone", dated=True)
+        return times(_seconds(wall), notation, "calendar times with no zone")
     early, late = (
         _seconds(wall.dt.replace_time_zone(zone, ambiguous=choice, non_existent="null"))
         for choice in ("earliest", "latest")
@@ -130,7 +134,7 @@ def _calendar(parsed: dates.Dates, options: ReadOptions) -> Times:
     if written is not None:
         early, late = written.fill_null(early), written.fill_null(late)
     later = None if early.equals(late) else late
-    return Times(early, notation, f"calendar times in {zone}", later, dated=True)
+    return times(early, notation, f"calendar times in {zone}", later)
 
 
 def _zone_of(offsets: list[int]) -> str:

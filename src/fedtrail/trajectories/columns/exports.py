@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from fedtrail.trajectories.cells.headings import heading
+from fedtrail.trajectories.cells.numbers import mostly
 from fedtrail.trajectories.formats.table import Table
 from fedtrail.trajectories.options import ReadOptions
 
@@ -34,6 +35,6 @@ def recognised(table: Table, given: ReadOptions) -> Table:
 
 def tracker_header(numbers: Sequence[pl.Series]) -> dict[int, str]:
     """Video trackers write MOTChallenge's ten columns: a box in pixels, and at last three -1."""
-    if len(numbers) == 10 and all((column == -1).all() for column in numbers[7:]):
-        return dict(enumerate(["frame", "track_id", "x (px)", "y (px)"]))
+    if len(numbers) == 10 and all(mostly(column == -1) for column in numbers[7:]):
+        return dict(enumerate(["frame", "track_id", "x_px", "y_px"]))
     return {}

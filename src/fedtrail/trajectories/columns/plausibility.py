@@ -44,7 +44,7 @@ def plausible_points(table: Table, given: ReadOptions, budget: Budget) -> Parsed
 def implied_motion(points: ParsedPoints) -> Motion | None:
     """The motion within tracks, or None if nothing moves."""
     frame = points.frame.head(_SAMPLE)
-    ids = [name for name in ("recording", "vehicle", "name") if name in frame.columns]
+    ids: list[str] = [name for name in ("recording", "vehicle", "name") if name in frame.columns]
     order = [name for name in (*ids, FILE, PART, "time", "order") if name in frame.columns]
     frame = frame.sort(order, maintain_order=True)
     xy = frame.select("x", "y").to_numpy()

@@ -62,6 +62,7 @@ def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
     if len(layout.position) == 1:
         cells = _exploded(cells, layout.position[0], budget)
         x, y = (cells[axis].alias(layout.position[0]) for axis in (_X, _Y))
+        x, y = (y, x) if layout.options.axis_order == "lat-lon" else (x, y)
         if _STEP in cells.columns and not layout.options.line_step:
             layout = replace(layout, time=(), frame=None)  # A line's one time is not its points'.
     else:
@@ -109,10 +110,9 @@ def _without_blank_rows(cells: pl.DataFrame, used: list[str]) -> pl.DataFrame:
 
 def _exploded(cells: pl.DataFrame, geometry: str, budget: Budget) -> pl.DataFrame:
     """A row for each point of a geometry. Each line is a track of its own."""
-    if cells[geometry].dtype != pl.Binary:
-        # A line's further points are rows that the table did not count.
-        more = int(count_points(cells[geometry]).clip(1).sum()) - cells[geometry].count()
-        budget.spend(more * (ROW + cells.width * CELL), f"{more:,} points in lines")
+    # A line's further points are rows that the table did not count.
+    more = int(count_points(cells[geometry]).clip(1).sum()) - cells[geometry].count()
+    budget.spend(more * (ROW + cells.width * CELL), f"{more:,} points in lines")
     cells = cells.hstack(split_geometry(cells[geometry]).rename({"x": _X, "y": _Y}))
     if not (cells[_X].list.len() > 1).any():
         return cells.with_columns(pl.col(_X, _Y).list.first())

@@ -4,13 +4,21 @@ import json
 import re
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories.formats import delimited, geojson, markup, parquet, workbook
+from fedtrail.trajectories.formats import (
+    delimited,
+    geojson,
+    geopackage,
+    markup,
+    nmea,
+    parquet,
+    workbook,
+)
 from fedtrail.trajectories.formats.budget import BYTE, Budget
 from fedtrail.trajectories.formats.decoder import DecoderProcess
 from fedtrail.trajectories.formats.table import NoTracksError, Table
 from fedtrail.trajectories.options import ReadOptions
 
-_FORMATS = "CSV, Excel, Parquet, GPX, GeoJSON, JSON records or SUMO's FCD XML"
+_FORMATS = "CSV, Excel, Parquet, GeoPackage, GPX, KML, TCX, NMEA, GeoJSON, JSON or SUMO's FCD XML"
 
 
 def open_table(
@@ -21,22 +29,21 @@ def open_table(
         return parquet.parse(content, budget, decoder)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return workbook.parse(content, options, decoder)
+    if content.startswith(b"SQLite format 3\0"):
+        return geopackage.parse(content, options, budget, decoder)
     text = _as_utf8(content, options.encoding or json.detect_encoding(content), budget)
     if re.match(rb"\s*<", text):
         return markup.parse(content, options, budget)
     if not re.search(rb"\S", text):
         raise NoTracksError("is empty. Export it again.")
-    if len(re.findall(rb"[\x00-\x08\x0e-\x1a]", text[:2048])) > 60:
-        raise NoTracksError(f"is not in a known format. Give {_FORMATS}.")
     if text.startswith(b"```"):
         raise InputError("starts with a Markdown code fence (```). Remove the fence.")
     if re.match(rb"\s*+(//.*+\s*+)?(\{|\[\s*+[\[{\]])", text):
-        try:
-            return geojson.parse(text, budget)
-        except UnicodeError:
-            raise InputError(
-                "has a \\u escape that is half a character. Export it again."
-            ) from None
+        return geojson.parse(text, budget)
+    if nmea.is_nmea(text):
+        return nmea.parse(text, budget)
+    if len(re.findall(rb"[\x00-\x08\x0e-\x1a]", text[:2048])) > 60:
+        raise NoTracksError(f"is not in a known format. Give {_FORMATS}.")
     return delimited.parse(text, options, budget)
 
 

@@ -6,6 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import polars as pl
@@ -33,8 +34,10 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
     cells = len(first) - len(first.translate(None, "".join(_SEPARATORS).encode()))
     budget.spend(cells * 2 * OBJECT, f"{cells:,} cells in its first rows")
     separator, header = _dialect(lines, options)
-    rows = list(islice(_rows(lines, separator), header.start, None))
-    skipped = _lines_taken(lines, separator, header.start)
+    rest = iter(lines)
+    list(islice(_reader(rest, separator), header.start))  # A title's cell may span lines.
+    below = list(rest)
+    rows, skipped = _rows(below, separator), len(lines) - len(below)
     # polars reads only strict CSV. The rest takes a slower way through the standard library.
     loose = separator == " " or any(f'{separator} "'.encode() in line for line in lines)
 
@@ -48,10 +51,8 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
     def load(names: Sequence[str]) -> pl.DataFrame:
         budget.spend(len(text) // 4, f"{len(text):,} bytes of text")
         if not loose:
-            try:
+            with suppress(pl.exceptions.ComputeError):
                 return _read(text, separator, skipped, header.names, names)
-            except pl.exceptions.ComputeError:
-                pass
         return _read(strict(), ",", 0, header.names, names)
 
     width = len(header.names)
@@ -62,14 +63,14 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
         orient="row",
     )
     format = f"text separated by {_SEPARATORS[separator]}"
-    return Table(format, head, load, header.headed, rows=count)
+    return Table(format, head, load, headed=header.headed, rows=count)
 
 
 def _dialect(lines: list[bytes], options: ReadOptions) -> tuple[str, Header]:
     if lines[0].startswith(b"Geolife trajectory"):
         return ",", _GEOLIFE
     sample = b"".join(lines)
-    splits = {s: list(_rows(lines, s)) for s in _SEPARATORS if s.encode() in sample or s == ","}
+    splits = {s: _rows(lines, s) for s in _SEPARATORS if s.encode() in sample or s == ","}
     regular = {separator: rows for separator, rows in splits.items() if _is_regular(rows)}
     # Spaces split any title or any other file's header into words, so they must be the only way.
     for separator, rows in splits.items():
@@ -86,18 +87,12 @@ def _is_regular(rows: list[list[str]]) -> bool:
     return any(width > 1 and count > widths.total() / 2 for width, count in widths.items())
 
 
-def _rows(lines: list[bytes], separator: str) -> Iterator[list[str]]:
-    try:
+def _rows(lines: list[bytes], separator: str) -> list[list[str]]:
+    rows = []
+    with suppress(csv.Error):
         for row in _reader(iter(lines), separator):
-            yield [cell.strip() for cell in row]
-    except csv.Error:
-        return
-
-
-def _lines_taken(lines: list[bytes], separator: str, rows: int) -> int:
-    rest = iter(lines)
-    list(islice(_reader(rest, separator), rows))
-    return len(lines) - len(list(rest))
+            rows.append([cell.strip() for cell in row])
+    return rows
 
 
 def _reader(lines: Iterator[bytes], separator: str, *, strict: bool = False) -> Iterator[list[str]]:

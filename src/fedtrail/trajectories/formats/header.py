@@ -74,4 +74,5 @@ def _unit(cell: str) -> str:
 
 
 def _values(row: Sequence[str]) -> int:
-    return sum(len(cell) < 60 and bool(_VALUE.fullmatch(cell)) for cell in row)
+    pairs = sum(cell.startswith(("POINT(", "POINT (")) for cell in row)
+    return 2 * pairs + sum(len(cell) < 60 and bool(_VALUE.fullmatch(cell)) for cell in row)

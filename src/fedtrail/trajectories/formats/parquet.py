@@ -13,11 +13,13 @@ from fedtrail.errors import InputError
 from fedtrail.trajectories.formats import frames
 from fedtrail.trajectories.formats.budget import CALL, CELL, MIN_BUDGET, OBJECT, ROW, Budget
 from fedtrail.trajectories.formats.decoder import DecoderProcess
+from fedtrail.trajectories.formats.records import Record, decode
 from fedtrail.trajectories.formats.table import Table, check_depth, check_width
 from fedtrail.trajectories.formats.thrift import Struct, read_struct
 
 # Field numbers, by struct, and values from parquet.thrift.
-_SCHEMA, _FILE_ROWS, _ROW_GROUPS = 2, 3, 4  # FileMetaData
+_SCHEMA, _FILE_ROWS, _ROW_GROUPS, _NOTES = 2, 3, 4, 5  # FileMetaData
+_KEY, _VALUE = 1, 2  # KeyValue
 _TYPE_LENGTH, _REPETITION, _NAME, _CHILDREN = 2, 3, 4, 5  # SchemaElement
 _CHUNKS, _GROUP_ROWS = 1, 3  # RowGroup
 _METADATA = 3  # ColumnChunk
@@ -45,10 +47,12 @@ class _Column:
 def parse(content: bytes, budget: Budget, decoder: DecoderProcess) -> Table:
     """The table in a Parquet file. Columns of lists and structs count as empty."""
     try:
-        rows, columns = _measure(content, budget)
+        rows, columns, geo = _measure(content, budget)
+        primary = geo.get("primary_column")
+        crs = primary and frames.crs_name({"crs": "OGC:CRS84"} | geo["columns"][primary])
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         raise InputError("cannot be read: its Parquet is damaged. Export it again.") from None
     for name in (column.name for column in columns if column.delta_text):
         size = decoder.run(
@@ -67,16 +71,17 @@ def parse(content: bytes, budget: Budget, decoder: DecoderProcess) -> Table:
     # Positions that move take more than a byte a row, however they are packed.
     if rows > max(len(content), MIN_BUDGET // ROW):
         _spend_on_repeats(scan, rows, budget)
-    return replace(frames.from_polars(scan, "Parquet"), rows=rows)
+    table = replace(frames.from_polars(scan, budget), format="Parquet", rows=rows)
+    return replace(table, geometry=primary, crs=crs) if primary in table.head.columns else table
 
 
-def _measure(content: bytes, budget: Budget) -> tuple[int, list[_Column]]:
-    """The most rows that any part of the file claims, and the columns that can be read."""
+def _measure(content: bytes, budget: Budget) -> tuple[int, list[_Column], Record]:
+    """The most rows that the file claims, the columns that can be read, and GeoParquet's notes."""
     length = int.from_bytes(content[-8:-4], "little")
     if length > len(content) or not content.endswith(b"PAR1"):
         raise ValueError("there is no footer")
     budget.spend(length * _METADATA_BYTE, f"{length:,} bytes of metadata")
-    footer, _ = read_struct(content[-8 - length : -8], 0)
+    footer = read_struct(io.BytesIO(content[-8 - length : -8]))
     check_width(footer[_SCHEMA][0].get(_CHILDREN, 0))
     in_groups = sum(_count(group, _GROUP_ROWS) for group in footer[_ROW_GROUPS])
     claimed = max(_count(footer, _FILE_ROWS), in_groups)
@@ -90,7 +95,8 @@ def _measure(content: bytes, budget: Budget) -> tuple[int, list[_Column]]:
     columns = [column for column in leaves if column]
     rows = max([claimed, *(column.values for column in columns)])
     budget.spend((rows - claimed) * CELL, f"{rows:,} rows")
-    return rows, columns
+    notes = {pair[_KEY]: pair.get(_VALUE) for pair in footer.get(_NOTES, [])}
+    return rows, columns, decode(notes.get(b"geo", b"{}"), budget)
 
 
 def _leaves(schema: list[Struct]) -> Iterator[_Column | None]:
@@ -113,8 +119,9 @@ def _leaves(schema: list[Struct]) -> Iterator[_Column | None]:
 def _add_pages(column: _Column, content: bytes, chunk: Struct, budget: Budget) -> None:
     at = _count(chunk, _DICTIONARY_PAGE) or _count(chunk, _FIRST_PAGE)
     end = at + _count(chunk, _CHUNK_SIZE)
-    while at < end:
-        page, body = read_struct(content, at)
+    stream = io.BytesIO(content)
+    while stream.seek(at) < end:
+        page, body = read_struct(stream), stream.tell()
         cost = (body - at) * _METADATA_BYTE + _count(page, _UNPACKED_SIZE)
         cost += _count(page.get(_DICTIONARY_HEADER, {}), _VALUES) * CELL
         for header, encoding in _ENCODING_BY_DATA_HEADER.items():

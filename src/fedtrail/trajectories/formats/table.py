@@ -30,6 +30,8 @@ class Table:
     format: str
     head: pl.DataFrame  # The first rows.
     load: Callable[[Sequence[str]], pl.DataFrame]
+    geometry: str | None = None  # The column that the format marks as the positions.
+    crs: str | None = None  # That column's reference system.
     headed: bool = True  # False if the columns are only numbered.
     implied: ReadOptions = field(default_factory=ReadOptions)  # What the format itself settles.
     export: str | None = None  # The known export that the table comes from.

@@ -1,5 +1,6 @@
 """Thrift's compact protocol, in which Parquet writes its footer and its page headers."""
 
+import io
 from typing import Any
 
 Struct = dict[int, Any]  # By field number.
@@ -9,62 +10,43 @@ _STRUCT = 12
 _MAX_DEPTH = 16
 
 
-def read_struct(data: bytes, at: int, depth: int = 0) -> tuple[Struct, int]:
-    """The struct that starts at an offset, and where it ends.
-
-    Raises ValueError or IndexError if there is none.
-    """
+def read_struct(stream: io.BytesIO, depth: int = 0) -> Struct:
+    """The next struct. Raises ValueError or IndexError if there is none."""
     fields: Struct = {}
     number = 0
-    while header := data[at]:
-        at += 1
-        if header >> 4:
-            number += header >> 4
-        else:
-            number, at = _value(data, at, _I16, depth)
+    while header := stream.read(1)[0]:
+        step, kind = divmod(header, 16)
+        number = number + step if step else _value(stream, _I16, depth)
         if number in fields:  # Readers might disagree on which one counts.
             raise ValueError("a field is given twice")
-        if (kind := header & 15) in (_TRUE, _FALSE):
-            fields[number] = kind == _TRUE
-        else:
-            fields[number], at = _value(data, at, kind, depth + 1)
-    return fields, at + 1
+        fields[number] = kind == _TRUE if kind <= _FALSE else _value(stream, kind, depth + 1)
+    return fields
 
 
-def _value(data: bytes, at: int, kind: int, depth: int) -> tuple[Any, int]:
+def _value(stream: io.BytesIO, kind: int, depth: int) -> Any:
     if _I16 <= kind <= _I64:
-        zigzag, at = _varint(data, at)
-        return (zigzag >> 1) ^ -(zigzag & 1), at
-    if kind == _BINARY:
-        size, at = _varint(data, at)
-        return data[at : at + size], at + size
-    if depth > _MAX_DEPTH:
-        raise ValueError("it nests too deeply")
+        zigzag = _varint(stream)
+        return (zigzag >> 1) ^ -(zigzag & 1)
+    if kind in (_BINARY, _DOUBLE):
+        return stream.read(_varint(stream) if kind == _BINARY else 8)
+    if _TRUE <= kind <= _BYTE:
+        return stream.read(1)[0]
+    if depth > _MAX_DEPTH or kind not in (_STRUCT, _LIST, _SET):
+        raise ValueError("a value nests too deeply, or has an unknown type")
     if kind == _STRUCT:
-        return read_struct(data, at, depth)
-    if kind in (_LIST, _SET):
-        size, kind, at = data[at] >> 4, data[at] & 15, at + 1
-        if size == 15:
-            size, at = _varint(data, at)
-        if size > len(data) - at:
-            raise ValueError("a list is cut short")
-        items = []
-        for _ in range(size):
-            item, at = _value(data, at, kind, depth + 1)
-            items.append(item)
-        return items, at
-    if kind in (_TRUE, _FALSE, _BYTE):
-        return data[at], at + 1
-    if kind == _DOUBLE:
-        return None, at + 8
-    raise ValueError(f"a field has the unknown type {kind}")
+        return read_struct(stream, depth)
+    size, kind = divmod(stream.read(1)[0], 16)
+    size = _varint(stream) if size == 15 else size
+    if size > len(stream.getvalue()) - stream.tell():
+        raise ValueError("a list is cut short")
+    return [_value(stream, kind, depth + 1) for _ in range(size)]
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while (byte := data[at]) > 127:
+def _varint(stream: io.BytesIO) -> int:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = stream.read(1)[0]
         value |= (byte & 127) << shift
-        at, shift = at + 1, shift + 7
-        if shift > 63:
-            raise ValueError("a number is too long")
-    return value | byte << shift, at + 1
+        if byte < 128:
+            return value
+    raise ValueError("a number is too long")
