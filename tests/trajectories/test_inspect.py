@@ -31,6 +31,8 @@ def test_published_files_read_with_no_options(data, name, rows, distinct, tracks
     )
     assert jumps <= (0.005 * distinct if name.endswith(("tdrive", "porto.csv")) else 0)
     assert not found.warnings
+    again = inspect(data / name, found.options).tracks
+    assert (again.ids, again.xy.tobytes()) == (found.tracks.ids, found.tracks.xy.tobytes())
 
 
 def test_inspect_prints_its_figures(cli, tmp_path, cars):

@@ -2,8 +2,8 @@
 
 import math
 import shlex
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args, get_origin
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from fedtrail.errors import InputError
@@ -88,11 +88,8 @@ class ReadOptions:
     )
 
     def __post_init__(self) -> None:
-        hints = get_type_hints(ReadOptions)
-        for name in (option.name for option in fields(self)):
-            value, kind = getattr(self, name), get_args(hints[name])[0]
-            if value is None:
-                continue
+        for name, value in self.given().items():
+            kind = get_args(ReadOptions.__annotations__[name])[0]
             if get_origin(kind) is Literal and value not in get_args(kind):
                 choices = ", ".join(get_args(kind))
                 raise InputError(f"{flag(name)} cannot be {value!r}. Use one of {choices}.")

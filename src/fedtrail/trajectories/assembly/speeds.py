@@ -5,9 +5,8 @@ import numpy as np
 from fedtrail.trajectories.arrays import Floats
 from fedtrail.trajectories.assembly.jumps import OrderedPoints
 from fedtrail.trajectories.cells.headings import SPEED_UNITS
-from fedtrail.trajectories.ranges import means
 
-_SAMPLE = 50_000
+_SAMPLE = 5_000
 _SHORTEST, _LONGEST = (
     2.0,
     10.0,
@@ -37,7 +36,7 @@ def _driven_over_written(speed: Floats, points: OrderedPoints) -> Floats:
     first = np.arange(0, len(speed) - lag, 1 + len(speed) // _SAMPLE)
     last = first + lag
     seconds = points.time[last] - points.time[first]
-    written = means(np.nan_to_num((speed[:-1] + speed[1:]) / 2), first, last)
+    written = (speed[first] + speed[last]) / 2
     metres = points.between(first, last)
     usable = (points.track[first] == points.track[last]) & (seconds <= _LONGEST)
     usable &= (metres > _MOVING * seconds) & (written > 0)

@@ -1,7 +1,5 @@
 """GeoPackage, an SQLite database of geographic layers."""
 
-import sqlite3
-
 import polars as pl
 
 from fedtrail.errors import InputError
@@ -32,6 +30,8 @@ def parse(content: bytes, options: ReadOptions, budget: Budget, decoder: Decoder
 
 
 def _layer(content: bytes, wanted: str | None) -> tuple[str, pl.DataFrame, str, str | None]:
+    import sqlite3
+
     database = sqlite3.connect(":memory:")
 
     def select(layer: str) -> sqlite3.Cursor:

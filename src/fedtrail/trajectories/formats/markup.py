@@ -1,7 +1,10 @@
 """XML: GPX, Garmin's TCX, KML, and the floating car data (FCD) that SUMO writes."""
 
+import gc
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -21,42 +24,40 @@ _LONGEST_TIME = 100  # Characters. Each vehicle of a time step gets a copy.
 _SPEED = "speed (m/s)"
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A tree has no cycles, and searching it for them would take a quarter of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def parse(content: bytes, options: ReadOptions, budget: Budget) -> Table:
     """The table in an XML file."""
     marks = len(content) - len(content.translate(None, b"</="))
     budget.spend(marks * OBJECT, "too many tags and attributes")
-    stream = _growing_tree(content.lstrip(), options.encoding)
-    root = next(stream)
-    if root.tag == "fcd-export":
-        return _fcd(stream)
+    pieces = _pieces(content.lstrip(), options.encoding)
+    root = next(pieces)
+    rest = chain.from_iterable(pieces)
+    if root.tag == "fcd-export":  # These files can be huge, so their tree is never whole.
+        return _fcd(chain(root, rest))
     if root.tag not in ("gpx", "kml", "TrainingCenterDatabase"):
         raise NoTracksError(
             f"is XML of an unknown kind (<{root.tag[:40]}>). Give GPX, KML, TCX or SUMO's FCD."
         )
-    *_, root = stream
+    root.extend(list(rest))
     if root.tag == "kml":
         return _kml(root, budget)
     return _gpx(root) if root.tag == "gpx" else _tcx(root)
 
 
-def _growing_tree(content: bytes, encoding: str | None) -> Iterator[Element]:
-    """The root as it starts, and then each of its children and the root itself as they end."""
-    parser, builder = expat.ParserCreate(encoding), TreeBuilder()
-    ready: list[Element] = []
-    depth = 0
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth
-        check_depth(depth := depth + 1, "elements")
-        element = builder.start(tag.rpartition(":")[2], attributes)
-        if depth == 1:
-            ready.append(element)
-
-    def end(tag: str) -> None:
-        nonlocal depth
-        element = builder.end(tag.rpartition(":")[2])
-        if (depth := depth - 1) <= 1:
-            ready.append(element)
+def _pieces(content: bytes, encoding: str | None) -> Iterator[Element]:
+    """The root again and again, each time with the children that one more block completes."""
 
     def refuse_entity(*_: object) -> None:
         raise InputError("declares XML entities, which can expand without end. Remove them.")
@@ -65,16 +66,22 @@ def _growing_tree(content: bytes, encoding: str | None) -> Iterator[Element]:
         if default is not None:
             raise InputError("declares default attributes, which every tag copies. Remove them.")
 
+    # ElementTree's own parser would refuse the undeclared prefixes that many devices write.
+    parser, builder = expat.ParserCreate(encoding), TreeBuilder()
+    document = builder.start("document", {})
     parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler = builder.data
     parser.AttlistDeclHandler = refuse_default
     parser.EntityDeclHandler = refuse_entity  # expat fetches nothing unless given a handler for it.
     try:
         for at in range(0, len(content), _BLOCK):
-            parser.Parse(content[at : at + _BLOCK], at + _BLOCK >= len(content))
-            yield from ready
-            ready.clear()
+            parser.Parse(content[at : at + _BLOCK])
+            for root in document:
+                whole = root[: None if at + _BLOCK >= len(content) else -1]
+                del root[: len(whole)]
+                yield _without_prefixes(root.tag, whole)
+        parser.Parse(b"", True)
     except InputError:
         raise
     except (expat.ExpatError, LookupError, ValueError) as error:
@@ -83,16 +90,31 @@ def _growing_tree(content: bytes, encoding: str | None) -> Iterator[Element]:
         ) from None
 
 
+def _without_prefixes(tag: str, children: list[Element]) -> Element:
+    root = Element(tag)
+    root.extend(children)
+    level, depth = [root], 1
+    while level:
+        check_depth(depth, "elements")
+        for element in level:
+            if ":" in element.tag:
+                element.tag = element.tag.rpartition(":")[2]
+        level, depth = [c for element in level if len(element) for c in element[:]], depth + 1
+    return root
+
+
 def _fcd(steps: Iterator[Element]) -> Table:
-    rows, others = [], 0
+    times: list[str | None] = []
+    cells: dict[str, list[str | None]] = {"id": [], "x": [], "y": [], "speed": []}
+    others = 0
     for step in steps:
-        time = step.get("time", "")[:_LONGEST_TIME] or None
         vehicles = step.findall("vehicle")
-        rows += [(v.get("id"), time, v.get("x"), v.get("y"), v.get("speed")) for v in vehicles]
+        times += [step.get("time", "")[:_LONGEST_TIME] or None] * len(vehicles)
+        for name, column in cells.items():
+            column.extend([vehicle.get(name) for vehicle in vehicles])
         others += len(step.findall("person")) + len(step.findall("container"))
-        step.clear()  # These files can be huge.
-    schema = dict.fromkeys(["vehicle", "time", "x", "y", _SPEED], pl.String)
-    frame = pl.DataFrame(rows, schema, orient="row")
+    schema = dict.fromkeys(["vehicle", "x", "y", _SPEED, "time"], pl.String)
+    frame = pl.DataFrame([*cells.values(), times], schema, orient="col")
     note = f"Only vehicles are read; {others:,} positions of persons or containers are not."
     notes = (note,) if others else ()
     return table_of("SUMO FCD", frame, implied=ReadOptions(time_unit="s"), notes=notes)
@@ -102,8 +124,11 @@ def _gpx(root: Element) -> Table:
     """A track is a <trk>, whatever its segments; failing those a route, and then the waypoints."""
     tag = next((t for t in ("trkpt", "rtept") if next(root.iter(t), None) is not None), "wpt")
 
+    has_speeds = any(speed.text for speed in root.iter("speed"))
+
     def point(p: Element) -> Point:
-        return p.get("lon"), p.get("lat"), p.findtext("time"), _inner(p, "speed")
+        speed = _inner(p, "speed") if has_speeds else None
+        return p.get("lon"), p.get("lat"), p.findtext("time"), speed
 
     tracks = [(e.findtext("name"), [*map(point, e.iter(tag))]) for e in _all(root, "trk", "rte")]
     return _table("GPX", [(None, [*map(point, root.iter(tag))])] if tag == "wpt" else tracks)
@@ -178,7 +203,8 @@ def _all(element: Element, *tags: str) -> list[Element]:
 
 
 def _inner(element: Element, tag: str) -> str | None:
-    return next((inner.text for inner in element.iter(tag)), None)
+    inner = next(element.iter(tag), None)
+    return None if inner is None else inner.text
 
 
 def _table(format: str, tracks: list[Track]) -> Table:

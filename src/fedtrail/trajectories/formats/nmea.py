@@ -21,7 +21,7 @@ def is_nmea(text: bytes) -> bool:
 
 def parse(text: bytes, budget: Budget) -> Table:
     """A row for each fix, from all the sentences that share its time."""
-    budget.spend(text.count(b"$") * 10 * OBJECT, "too many sentences")
+    budget.spend(text.count(b"$") * 20 * OBJECT, "too many sentences")
     sentences = _SENTENCE.findall(text)
     checksums = 2 * sum(b"*" in sentence for sentence in sentences) > len(sentences)
     rows = [row for sentence in sentences if (row := _row(sentence.decode(), checksums))]
