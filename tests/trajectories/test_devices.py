@@ -1,16 +1,12 @@
 """What GPS receivers, watches and globes write: NMEA, TCX and KML."""
 
-import contextlib
 import functools
 import operator
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from fedtrail.errors import InputError
-from fedtrail.trajectories import inspect
-from tests.trajectories.test_formats import PIECES, assert_buses, zipped
+from tests.trajectories.test_formats import assert_buses, zipped
 
 MIDNIGHT = 1714521600  # 1 May 2024
 CLOCKS = ["235958", "235959", "000000", "000001"]
@@ -128,28 +124,3 @@ def test_kml_link_is_not_followed(look, tmp_path):
     (tmp_path / "other.kml").write_text(kml(pin))
     with pytest.raises(InputError, match="no rows"):
         look(kml(f"<NetworkLink><Link><href>{tmp_path}/other.kml</href></Link></NetworkLink>"))
-
-
-SAMPLES = [
-    (gga(0) + rmc(0) + rmc(1) + gga(2)).replace("*", "\n").encode(),
-    kml(
-        "<Placemark><gx:Track><when>2024-05-01T08:00:00Z</when><gx:coord>9 48 0</gx:coord>"
-        "</gx:Track></Placemark>"
-    ).encode(),
-]
-
-
-@settings(max_examples=60)
-@given(
-    st.sampled_from(SAMPLES),
-    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 6), st.sampled_from(PIECES)), max_size=3),
-)
-def test_damaged_log_is_accounted_for_or_refused(tmp_path_factory, content, edits):
-    for place, length, piece in edits:
-        at = int(place * len(content))
-        content = content[:at] + piece + content[at + length :]
-    path = tmp_path_factory.getbasetemp() / "damaged log"
-    path.write_bytes(content)
-    with contextlib.suppress(InputError):
-        found = inspect(path)
-        assert found.rows == found.points + sum(found.dropped.values())

@@ -265,7 +265,7 @@ def test_folder_without_ids_has_a_track_a_file(tmp_path, buses):
         ("", "is empty"),
         ("track_id,time,x,y\n", "no rows"),
         (b"\x89PNG" + bytes(range(256)) * 9, "not in a known format"),
-        ("<html></html>", "unknown kind"),
+        ("<html><br></html>", "unknown kind"),
         ("<gpx><trk>", "not well-formed"),
         ('<!DOCTYPE a [<!ENTITY e "x">]><gpx>&e;</gpx>', "entities"),
         ("<gpx>" + "<a>" * 100, "nests"),
@@ -310,6 +310,9 @@ SAMPLES = [
     b"7,2008-02-02 15:36:08,116.51172,39.92123\n7,2008-02-02 15:46:08,116.51135,39.93883\n",
     b'<gpx><trk><trkseg><trkpt lat="1" lon="2"><time>2024-01-01T00:00:00Z</time></trkpt>'
     b"</trkseg></trk></gpx>",
+    b"$GPRMC,080000,A,4800.00,N,00900.00,E,29.0,90.0,010524,,\n$GPGGA,080001,4800.01,N,00900.00,E,1",
+    b"<kml><Placemark><gx:Track><when>2024-05-01T08:00:00Z</when><gx:coord>9 48 0</gx:coord>"
+    b"</gx:Track></Placemark></kml>",
     collection(("LineString", [[1, 2], [1, 2.1]], {"id": 1, "times": [0, 500]})).encode(),
 ]
 PIECES = [b"", b",", b";", b'"', b"\n", b"\r", b" ", b"\0", b"\xff", b"9" * 30, b"e99", b"-", b"[]"]

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from fedtrail.errors import InputError
 from fedtrail.trajectories import ReadOptions, inspect
 from fedtrail.trajectories.cells.geometry import count_points, split_geometry
-from tests.trajectories.test_formats import assert_buses
+from tests.trajectories.test_formats import assert_buses, assert_cars
 
 
 @pytest.fixture
@@ -108,6 +108,13 @@ def test_order_of_coordinates_in_one_cell_is_asked_for(look, buses, cell):
     with pytest.raises(InputError, match="--axis-order lat-lon"):
         look(text)
     assert_buses(look(text, axis_order="lat-lon"))
+
+
+def test_points_beside_unnamed_numbers_need_their_columns_named(look, cars):
+    text = "".join(f"{car},{time},POINT ({x + 500} {y})\n" for car, time, x, y in cars.rows())
+    with pytest.raises(InputError, match="--x-column and --y-column"):
+        look(text)
+    assert_cars(look(text, id_column="1", time_column="2", x_column="3", y_column="3"))
 
 
 @given(st.integers(0, 1000), st.sampled_from(["iso", "extended"]), st.integers(0, 1))

@@ -217,6 +217,6 @@ def _naming(subject: str, passed_over: list[NoTracksError] | None = None) -> Ite
         if passed_over is None or not isinstance(error, NoTracksError):
             raise InputError(f"{subject} {error}") from None
         passed_over.append(NoTracksError(f"{subject} {error}"))
-    except pl.exceptions.PolarsError as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{subject} cannot be read ({cause}). Export it again.") from error

@@ -125,7 +125,7 @@ def _spelled(text: pl.Series, options: ReadOptions) -> Dates:
         dates = parts.select("a", "mark", "b", "c").drop_nulls().unique()
         zoned = options.time_zone not in (None, "UTC") or offsets.count()
         if len(dates) > 1 or zoned:
-            raise _order_needed(distinct.filter(wall != others[0]))
+            raise _order_needed(distinct.filter(wall.ne_missing(others[0])))
         first, mark, second, third = dates.row(0)
         pattern = mark.join([first, second, third]) + " %H:%M:%S%.f"
     known = pl.DataFrame({"text": distinct, "wall": wall, "offset": offsets})

@@ -10,7 +10,7 @@ from fedtrail.trajectories.cells.numbers import as_text
 
 _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 PAIR = r"^\(?[-+]?\d+\.\d+, *[-+]?\d+\.\d+\)?$"
-_POINT = rf"\[\s*{_NUMBER}\s*,\s*{_NUMBER}|[(,]\s*{_NUMBER} +{_NUMBER}|{PAIR}"
+_POINT = rf"\[\s*{_NUMBER}\s*,\s*{_NUMBER}|[(,]\s*{_NUMBER}\s+{_NUMBER}|{PAIR}"
 GEOMETRY_CELL = rf"(?i)(?:srid=\d+;)?(?:multi)?(?:point|linestring)[ zm]*\(.*|{PAIR}"
 _WKB_POINT = b"\x01\x01\0\0\0"  # Little-endian, in two dimensions: by far the most common.
 

@@ -39,8 +39,8 @@ class ColumnLayout:
 
     def columns(self) -> list[str]:
         """Every column that has a meaning."""
-        every = [*self.position, *self.time, self.frame, *self.track, self.vehicle, *self.recording]
-        every += [self.label, self.speed]
+        every = [self.speed, *self.position, *self.time, self.frame, *self.track, self.vehicle]
+        every += [*self.recording, self.label]
         return list(dict.fromkeys(name for name in every if name))
 
 

@@ -36,7 +36,10 @@ def find_position(table: Table, options: ReadOptions) -> tuple[str, ...]:
                     raise InputError(f"cannot have x and y both in {pair[0]!r}. Name two columns.")
                 return pair
     shapes = [table.geometry] if table.geometry else best(head.columns, headings.GEOMETRY)[:1]
-    if geometry := only(head, shapes or [c.name for c in head if _holds_geometry(c)], "x_column"):
+    # With no header and no plain time, too little is known of the other columns to go on unasked.
+    if not shapes and (table.headed or "time" in head.columns):
+        shapes = [column.name for column in head if _holds_geometry(column)]
+    if geometry := only(head, shapes, "x_column"):
         return (geometry,)
     raise NoTracksError(
         f"has no position columns ({found(table)}). Name them with --x-column and --y-column."

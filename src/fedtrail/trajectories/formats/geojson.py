@@ -53,9 +53,7 @@ def _system(document: Record) -> ReadOptions:
     stated = (document.get("crs") or {}).get("properties", {})
     if crs := stated.get("name") or stated.get("code"):
         return ReadOptions(crs=str(crs))
-    if document.get("units") in ("metres", "pixels"):  # As fedtrail's results say it.
-        return ReadOptions(units=document["units"])
-    return ReadOptions(units="degrees")
+    return ReadOptions(units="metres" if document.get("units") == "metres" else "degrees")
 
 
 def _features(features: list[Record], system: ReadOptions, budget: Budget) -> Table:

@@ -49,9 +49,17 @@ def _layer(content: bytes, wanted: str | None) -> tuple[str, pl.DataFrame, str, 
             )
         (geometry, crs), rows = layers[chosen[0]], select(chosen[0])
         names = [column[0] for column in rows.description]
-        columns, at = list(zip(*rows, strict=True)), names.index(geometry)
+        columns = list(zip(*rows, strict=True))
+        at = {name.lower(): index for index, name in enumerate(names)}[geometry.lower()]
         columns[at] = tuple(g and g[8 + _ENVELOPE_BYTES[g[3] >> 1 & 7] :] for g in columns[at])
-    except (sqlite3.Error, LookupError, TypeError, AttributeError, MemoryError) as error:
+    except (
+        sqlite3.Error,
+        UnicodeError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        MemoryError,
+    ) as error:
         raise NoTracksError(f"is not a readable GeoPackage ({error}). Export it again.") from None
     frame = pl.DataFrame(dict(zip(column_names(names), columns, strict=True)), strict=False)
     return chosen[0], frame.drop("fid", strict=False), frame.columns[at], crs  # It numbers rows.

@@ -46,10 +46,6 @@ def parse(content: bytes, options: ReadOptions, budget: Budget) -> Table:
     rest = chain.from_iterable(pieces)
     if root.tag == "fcd-export":  # These files can be huge, so their tree is never whole.
         return _fcd(chain(root, rest))
-    if root.tag not in ("gpx", "kml", "TrainingCenterDatabase"):
-        raise NoTracksError(
-            f"is XML of an unknown kind (<{root.tag[:40]}>). Give GPX, KML, TCX or SUMO's FCD."
-        )
     root.extend(list(rest))
     if root.tag == "kml":
         return _kml(root, budget)
@@ -58,6 +54,14 @@ def parse(content: bytes, options: ReadOptions, budget: Budget) -> Table:
 
 def _pieces(content: bytes, encoding: str | None) -> Iterator[Element]:
     """The root again and again, each time with the children that one more block completes."""
+
+    def start_root(tag: str, attributes: dict[str, str]) -> None:
+        if tag.rpartition(":")[2] not in ("gpx", "kml", "TrainingCenterDatabase", "fcd-export"):
+            raise NoTracksError(
+                f"is XML of an unknown kind (<{tag[:40]}>). Give GPX, KML, TCX or SUMO's FCD."
+            )
+        builder.start(tag, attributes)
+        parser.StartElementHandler = builder.start
 
     def refuse_entity(*_: object) -> None:
         raise InputError("declares XML entities, which can expand without end. Remove them.")
@@ -70,7 +74,7 @@ def _pieces(content: bytes, encoding: str | None) -> Iterator[Element]:
     parser, builder = expat.ParserCreate(encoding), TreeBuilder()
     document = builder.start("document", {})
     parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.StartElementHandler, parser.EndElementHandler = start_root, builder.end
     parser.CharacterDataHandler = builder.data
     parser.AttlistDeclHandler = refuse_default
     parser.EntityDeclHandler = refuse_entity  # expat fetches nothing unless given a handler for it.
