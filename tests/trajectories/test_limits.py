@@ -142,6 +142,15 @@ def test_parquet_with_lists_structs_or_delta_text_is_read(look, cars):
     assert look(growing_text(b",1 2", 3)).points == 1 + 2 + 3
 
 
+def test_parquet_may_nest_64_levels_and_no_more(look, cars):
+    nested = pl.col("x")
+    for _ in range(64):
+        nested = pl.struct(inner=nested)
+    assert_cars(look(parquet(cars.select(nested.alias("extra"), pl.all()))))
+    with pytest.raises(InputError, match="nests more than 64"):
+        look(parquet(cars.with_columns(extra=pl.struct(inner=nested))))
+
+
 def test_large_fleet_that_is_mostly_parked_is_read(look):
     moved = pl.when(pl.col("time") < 500).then(pl.col("time")).otherwise(500) * 10
     fleet = standing(2_000_000, track_id=pl.int_range(2_000_000) // 10_000)

@@ -7,10 +7,8 @@ from fedtrail.trajectories.assembly.jumps import OrderedPoints
 from fedtrail.trajectories.cells.headings import SPEED_UNITS
 
 _SAMPLE = 5_000
-_SHORTEST, _LONGEST = (
-    2.0,
-    10.0,
-)  # Seconds of a stretch: noise lengthens less, and bends shorten more.
+_SHORTEST = 2.0  # Seconds of a stretch. Noise would lengthen a shorter one.
+_LONGEST = 10.0  # Seconds. Bends would shorten a longer one.
 _MOVING = 2.0  # m/s
 
 

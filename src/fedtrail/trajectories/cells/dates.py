@@ -1,7 +1,7 @@
 """Calendar times in text: ISO 8601 quickly, and other spellings without guessing."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -30,14 +30,9 @@ class Dates:
     """What the clock on the wall showed, and how far it was ahead of UTC where a cell says so."""
 
     wall: pl.Series  # Datetime in microseconds, with no zone.
-    offset: pl.Series  # Seconds, or null.
+    offset: pl.Series = field(default_factory=pl.Series)  # Seconds; one may stand for all cells.
     pattern: str | None = None  # Set if day and month could not be told apart, and need not be.
     order: DateOrder | None = None  # Set if the dates themselves showed it.
-
-
-def at_one_offset(wall: pl.Series, offset: int | None = None) -> Dates:
-    """Dates that are all this many seconds ahead of UTC; with None, they have no zone."""
-    return Dates(wall, pl.repeat(offset, len(wall), dtype=pl.Int32, eager=True))
 
 
 def looks_like_dates(text: pl.Series) -> bool:
@@ -58,14 +53,15 @@ def parse_dates(text: pl.Series, options: ReadOptions) -> Dates:
     # With the first cell's zone as literal text, polars takes its fastest way.
     fraction = "%.f" if sample.str.contains(".", literal=True).any() else ""
     wall = _strptime(text, f"%Y-%m-%d{iso[1]}%H:%M:%S{fraction}{iso[3] or ''}")
-    dates = at_one_offset(wall, _parts(sample.head(1)).select(_offset()).item())
+    offset = _parts(sample.head(1)).select(_offset()).to_series()
     if wall.null_count() <= text.null_count():
-        return dates
+        return Dates(wall, offset)
     odd = wall.is_null().arg_true()
     rest = _spelled(text.gather(odd), options)
     if rest.pattern:
         raise _order_needed(text.gather(odd).drop_nulls())
-    return Dates(wall.scatter(odd, rest.wall), dates.offset.scatter(odd, rest.offset))
+    offsets = offset.new_from_index(0, len(wall)).scatter(odd, rest.offset)
+    return Dates(wall.scatter(odd, rest.wall), offsets)
 
 
 def seconds_of_day(text: pl.Series, pattern: str | None = None) -> pl.Series:
@@ -101,8 +97,8 @@ def _by_pattern(text: pl.Series, pattern: str) -> Dates:
         moments = _strptime(text.str.strip_chars(), pattern.replace(".%f", "%.f"))
     except pl.exceptions.PolarsError as error:
         raise InputError(f"cannot be read with --time-format {pattern!r}: {error}") from None
-    offset = 0 if getattr(moments.dtype, "time_zone", None) else None
-    return at_one_offset(moments.dt.replace_time_zone(None), offset)
+    offset = pl.Series([0 if getattr(moments.dtype, "time_zone", None) else None])
+    return Dates(moments.dt.replace_time_zone(None), offset)
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:
@@ -149,7 +145,7 @@ def _order_needed(text: pl.Series) -> InputError:
 def _wall(order: DateOrder) -> pl.Expr:
     """The moment under one order; a four-digit year or a month's name in front overrides it."""
 
-    def field(index: int) -> pl.Expr:
+    def part(index: int) -> pl.Expr:
         return (
             pl.when(pl.col("a").str.contains(r"^\d{4}$"))
             .then(pl.col(_FIELDS["ymd"][index]))
@@ -158,10 +154,10 @@ def _wall(order: DateOrder) -> pl.Expr:
             .otherwise(pl.col(_FIELDS[order][index]))
         )
 
-    year = field(0).cast(pl.Int32, strict=False)
+    year = part(0).cast(pl.Int32, strict=False)
     year = year + pl.when(year < 70).then(2000).when(year < 100).then(1900).otherwise(0)
-    month = field(1).str.head(3).replace({name: str(n) for n, name in enumerate(_MONTHS, 1)})
-    day = pl.when(field(2).str.len_bytes() <= 2).then(field(2))
+    month = part(1).str.head(3).replace({name: str(n) for n, name in enumerate(_MONTHS, 1)})
+    day = pl.when(part(2).str.len_bytes() <= 2).then(part(2))
     date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
     zone_known = pl.col("zone").is_null() | pl.col("zone").is_in(list(_ZONE_HOURS))
     clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(_microseconds())

@@ -35,10 +35,10 @@ class Positions:
         """Where a position is off the globe, or the 0°, 0° that receivers send with no fix."""
         x, y = self.x, self.y
         if self.units != "degrees":
-            return ~(_within(x, _MAX_METRES) & _within(y, _MAX_METRES))
-        impossible = ~(x.is_between(-180, 360) & _within(y, 90))
+            return (x.abs() > _MAX_METRES) | (y.abs() > _MAX_METRES)
+        impossible = ~(x.is_between(-180, 360) & y.is_between(-90, 90))
         zero = (x == 0) & (y == 0)
-        if zero.any() and not (_within(x, 0.1) & _within(y, 0.1) & ~zero).any():
+        if zero.any() and not ((x.abs() <= 0.1) & (y.abs() <= 0.1) & ~zero).any():
             impossible |= zero
         return impossible
 
@@ -68,10 +68,6 @@ def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positio
         return Positions(east, north, "metres", assumed=True)
     east, north = east * LENGTH_UNITS[lengths[0]], north * LENGTH_UNITS[lengths[-1]]
     return Positions(east, north, "pixels" if lengths[0] in PIXELS else lengths[0])
-
-
-def _within(values: pl.Series, limit: float) -> pl.Series:
-    return values.is_between(-limit, limit)
 
 
 def _in_degrees(values: pl.Series, name: str) -> pl.Series:

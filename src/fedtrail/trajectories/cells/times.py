@@ -49,7 +49,7 @@ def parse_times(column: pl.Series, date: pl.Series | None, options: ReadOptions)
     if isinstance(column.dtype, pl.Datetime):
         if zone := column.dtype.time_zone:
             return Times(_seconds(column), TimeNotation(None, zone), "times", dated=True)
-        return _calendar(dates.at_one_offset(column.dt.cast_time_unit("us")), options)
+        return _calendar(dates.Dates(column.dt.cast_time_unit("us")), options)
     if column.dtype == pl.Duration and date is None:
         return Times(column.dt.total_microseconds() / 1e6, TimeNotation(), "seconds")
     if date is not None:
@@ -91,7 +91,7 @@ def _counted(column: pl.Series, options: ReadOptions) -> Times:
         milliseconds = ((values - _EXCEL_DAY_OF_1970) * (DAY * 1e3)).round()
         wall = milliseconds.set(~milliseconds.is_between(-3e12, 1e13).fill_null(True), None)
         moments = (wall.cast(pl.Int64) * 1000).cast(pl.Datetime("us"))
-        return _calendar(dates.at_one_offset(moments), options)
+        return _calendar(dates.Dates(moments), options)
     unit = options.time_unit or suffix or headings.heading(column.name).unit
     low, high = _EPOCH_SECONDS
     stated = unit in headings.STEPS_PER_SECOND

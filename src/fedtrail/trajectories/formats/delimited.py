@@ -40,8 +40,7 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
     rows, skipped = _rows(below, separator), len(lines) - len(below)
     # polars reads only strict CSV. The rest takes a slower way through the standard library.
     loose = separator == " " or any(f'{separator} "'.encode() in line for line in lines)
-
-    count = text.count(b"\n") + 1
+    count, width = text.count(b"\n") + 1, len(header.names)
 
     @functools.cache
     def strict() -> bytes:
@@ -50,12 +49,21 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
 
     def load(names: Sequence[str]) -> pl.DataFrame:
         budget.spend(len(text) // 4, f"{len(text):,} bytes of text")
+        read = functools.partial(
+            pl.read_csv,
+            has_header=False,
+            schema=dict.fromkeys([*header.names, OVERLONG], pl.String),
+            columns=sorted([width, *map(header.names.index, names)]),
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+            raise_if_empty=False,
+        )
         if not loose:
             with suppress(pl.exceptions.ComputeError):
-                return _read(text, separator, skipped, header.names, names)
-        return _read(strict(), ",", 0, header.names, names)
+                return read(text, separator=separator, skip_lines=skipped)
+        return read(strict())
 
-    width = len(header.names)
     budget.spend(len(rows) * width * CELL, f"{width:,} columns")
     head = pl.DataFrame(
         [[cell or None for cell in [*row, *[""] * width][:width]] for row in rows if any(row)],
@@ -114,21 +122,3 @@ def _strict(text: bytes, separator: str, skipped: int) -> bytes:
             "Correct that line, if this is a table at all."
         ) from None
     return rewritten.getvalue().encode()
-
-
-def _read(
-    text: bytes, separator: str, skipped: int, header: list[str], names: Sequence[str]
-) -> pl.DataFrame:
-    schema = dict.fromkeys([*header, OVERLONG], pl.String)
-    return pl.read_csv(
-        text,
-        has_header=False,
-        separator=separator,
-        skip_lines=skipped,
-        schema=schema,
-        columns=sorted([len(header), *map(header.index, names)]),
-        missing_columns="insert",
-        extra_columns="ignore",
-        truncate_ragged_lines=True,
-        raise_if_empty=False,
-    )

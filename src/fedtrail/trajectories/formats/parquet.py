@@ -6,6 +6,7 @@ The footer's totals may be false, so sizes come from the page headers, which dec
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import polars as pl
 
@@ -83,37 +84,30 @@ def _measure(content: bytes, budget: Budget) -> tuple[int, list[_Column], Record
     budget.spend(length * _METADATA_BYTE, f"{length:,} bytes of metadata")
     footer = read_struct(io.BytesIO(content[-8 - length : -8]))
     check_width(footer[_SCHEMA][0].get(_CHILDREN, 0))
-    in_groups = sum(_count(group, _GROUP_ROWS) for group in footer[_ROW_GROUPS])
-    claimed = max(_count(footer, _FILE_ROWS), in_groups)
-    budget.spend(claimed * CELL, f"{claimed:,} rows")
-    leaves = list(_leaves(footer[_SCHEMA]))
+    leaves = list(_leaves(iter(footer[_SCHEMA][1:]), len(footer[_SCHEMA])))
     for group in footer[_ROW_GROUPS]:
         budget.spend(CALL, f"{len(footer[_ROW_GROUPS]):,} row groups")
         for column, chunk in zip(leaves, group[_CHUNKS], strict=True):
             if column:
                 _add_pages(column, content, chunk[_METADATA], budget)
     columns = [column for column in leaves if column]
-    rows = max([claimed, *(column.values for column in columns)])
-    budget.spend((rows - claimed) * CELL, f"{rows:,} rows")
+    in_groups = sum(_count(group, _GROUP_ROWS) for group in footer[_ROW_GROUPS])
+    rows = max(_count(footer, _FILE_ROWS), in_groups, *(column.values for column in columns))
+    budget.spend(rows * CELL, f"{rows:,} rows")
     notes = {pair[_KEY]: pair.get(_VALUE) for pair in footer.get(_NOTES, [])}
     return rows, columns, decode(notes.get(b"geo", b"{}"), budget)
 
 
-def _leaves(schema: list[Struct]) -> Iterator[_Column | None]:
+def _leaves(schema: Iterator[Struct], count: int, depth: int = 0) -> Iterator[_Column | None]:
     """A column for each chunk of a row group; None for a part of a list or a struct."""
-    unseen: list[int] = []  # For each open group below the root, its children still to come.
-    for element in schema[1:]:
-        nested = bool(unseen) or element.get(_REPETITION) == _REPEATED
-        if unseen:
-            unseen[-1] -= 1
-        if element.get(_CHILDREN):
-            unseen.append(element[_CHILDREN])
-            check_depth(len(unseen))
+    check_depth(depth)
+    for element in islice(schema, count):
+        if children := _count(element, _CHILDREN):
+            yield from _leaves(schema, children, depth + 1)
+        elif depth or element.get(_REPETITION) == _REPEATED:
+            yield None
         else:
-            size = _count(element, _TYPE_LENGTH)
-            yield None if nested else _Column(element[_NAME].decode(), size)
-        while unseen and not unseen[-1]:
-            unseen.pop()
+            yield _Column(element[_NAME].decode(), _count(element, _TYPE_LENGTH))
 
 
 def _add_pages(column: _Column, content: bytes, chunk: Struct, budget: Budget) -> None:

@@ -9,10 +9,10 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import Protocol
+from typing import IO
 
 from backports import zstd
 
@@ -35,13 +35,10 @@ DAMAGE = (
     *(zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError),
 )
 
-
-class _Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
-
-
-_OPENERS: dict[bytes, Callable[[io.BytesIO], _Readable]] = {
-    b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
+_Stream = IO[bytes] | io.BufferedIOBase
+_Blocks = Iterator[bytes]
+_OPENERS: dict[bytes, Callable[[io.BytesIO], _Stream]] = {
+    b"\x1f\x8b": gzip.open,
     **{b"BZh%d" % level: bz2.BZ2File for level in range(1, 10)},
     b"\xfd7zXZ\0": lzma.LZMAFile,
     b"\x28\xb5\x2f\xfd": zstd.ZstdFile,
@@ -64,9 +61,8 @@ def contents(path: Path, budget: Budget) -> Iterator[tuple[str, bytes]]:
         content = _read(file)
         if not file.is_file():  # A pipe has no size until it is read.
             budget.stored = len(content)
-        limit = min(MAX_BYTES, max(FREE_GROWTH, MAX_GROWTH * len(content)))
         try:
-            yield from _unpack(name, content, _UnpackedSize(file, limit, budget), MAX_LAYERS)
+            yield from _Unpacker(file, len(content), budget).files(name, content)
         except OverBudgetError as error:
             raise InputError(f"{path} {error}") from None
         except DAMAGE as error:
@@ -91,13 +87,59 @@ def _read(file: Path) -> bytes:
     return whole.getvalue()
 
 
-class _UnpackedSize:
-    """Counts what one file unpacks to, over all its layers and members, against its limit."""
+class _Unpacker:
+    """Unpacks one file on disk. All its layers and members count against one limit."""
 
-    def __init__(self, path: Path, limit: int, budget: Budget) -> None:
-        self.path, self.limit, self.left, self.budget = path, limit, limit, budget
+    def __init__(self, path: Path, size: int, budget: Budget) -> None:
+        self.path, self.budget = path, budget
+        self.limit = self.left = min(MAX_BYTES, max(FREE_GROWTH, MAX_GROWTH * size))
 
-    def spend(self, size: int) -> None:
+    def files(self, name: str, content: bytes, layer: int = 0) -> Iterator[tuple[str, bytes]]:
+        """The content itself if it is not packed, and otherwise the files in it."""
+        if len(name) > MAX_NAME:
+            raise InputError(f"{self.path} has a name of over {MAX_NAME:,} characters. Rename it.")
+        if layer and content.startswith((b"PK\x03\x04", *_OPENERS)):
+            # Python takes each of an archive's entries, or of a stream's parts, on its own.
+            self.budget.spend(len(content) * OBJECT // 2, "packed files within packed files")
+        if (members := self._members(name, content)) is None:
+            yield name, content
+            return
+        if layer == MAX_LAYERS:
+            raise InputError(f"{self.path} is packed more than {MAX_LAYERS} times. Unpack it.")
+        for member, blocks in members:
+            self.budget.spend(CALL, "too many files")
+            yield from self.files(member, self._joined(blocks), layer + 1)
+
+    def _members(self, name: str, content: bytes) -> Iterable[tuple[str, _Blocks]] | None:
+        for magic, opener in _OPENERS.items():
+            if content.startswith(magic):
+                return [(name, _blocks(opener(io.BytesIO(content))))]
+        if content.startswith(b"PK\x03\x04"):
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            if _WORKBOOK_PARTS & set(archive.namelist()):
+                self._count(sum(entry.file_size for entry in archive.infolist()))
+                return None
+            names = sorted(n for n in archive.namelist() if _wanted(n) and not n.endswith("/"))
+            return ((member, _zip_blocks(archive, archive.getinfo(member))) for member in names)
+        if content[257:262] == b"ustar":
+            tar = tarfile.TarFile(fileobj=io.BytesIO(content))
+            for _ in tar:
+                self.budget.spend(CALL // 10, "too many files")
+            entries = [e for e in tar if e.isfile() and _wanted(e.name[-MAX_NAME:])]
+            entries.sort(key=lambda entry: entry.name)
+            return ((e.name, _blocks(stream)) for e in entries if (stream := tar.extractfile(e)))
+        return None
+
+    def _joined(self, blocks: _Blocks) -> bytes:
+        whole = io.BytesIO()
+        for block in blocks:
+            self._count(whole.write(block))
+            self.budget.spend(len(block) * BYTE, f"{whole.tell():,} bytes unpacked")
+            if len(block) >= _SAMPLE and _repeats(block[-_SAMPLE:]):
+                self.budget.spend_on_repeats(len(block) * BYTE + block.count(b"\n") * ROW)
+        return whole.getvalue()
+
+    def _count(self, size: int) -> None:
         self.left -= size
         if self.left < 0:
             raise InputError(
@@ -105,15 +147,22 @@ class _UnpackedSize:
                 "of its size. If you trust it, unpack it yourself."
             )
 
-    def read(self, stream: _Readable) -> bytes:
-        whole = io.BytesIO()
-        while block := stream.read(_BLOCK):
-            self.spend(len(block))
-            whole.write(block)
-            self.budget.spend(len(block) * BYTE, f"{whole.tell():,} bytes unpacked")
-            if len(block) >= _SAMPLE and _repeats(block[-_SAMPLE:]):
-                self.budget.spend_on_repeats(len(block) * BYTE + block.count(b"\n") * ROW)
-        return whole.getvalue()
+
+def _blocks(stream: _Stream, step: int = _BLOCK) -> _Blocks:
+    """A stream in blocks, of which it is asked for `step` bytes at a time."""
+    reads = iter(lambda: stream.read(step), b"")
+    return iter(lambda: b"".join(islice(reads, _BLOCK // step)), b"")
+
+
+def _zip_blocks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> _Blocks:
+    """zipfile unpacks all the bzip2 or LZMA that it has read, however little was asked for."""
+    if entry.compress_type == zipfile.ZIP_BZIP2:
+        packed = copy.copy(entry)
+        packed.compress_type, packed.file_size = zipfile.ZIP_STORED, entry.compress_size
+        del packed.CRC  # It is of the unpacked bytes, which bzip2 checks itself.
+        return _blocks(bz2.BZ2File(archive.open(packed)))
+    # 4 KiB of LZMA unpacks to about 30 MB at most.
+    return _blocks(archive.open(entry), 4096 if entry.compress_type == zipfile.ZIP_LZMA else _BLOCK)
 
 
 def _repeats(sample: bytes) -> bool:
@@ -124,71 +173,6 @@ def _repeats(sample: bytes) -> bool:
     # In XML and JSON, most lines of a record are the same in every record.
     share = 1 / 256 if re.search(rb"[<{\[]", sample[:4096]) else 1 / 16
     return sum(map(len, distinct)) < share * len(sample)
-
-
-def _unpack(
-    name: str, content: bytes, unpacked: _UnpackedSize, layers: int
-) -> Iterator[tuple[str, bytes]]:
-    if len(name) > MAX_NAME:
-        raise InputError(f"{unpacked.path} has a name of over {MAX_NAME:,} characters. Rename it.")
-    if layers < MAX_LAYERS and content.startswith((b"PK\x03\x04", *_OPENERS)):
-        # Python takes each of an archive's entries, or of a stream's parts, on its own.
-        unpacked.budget.spend(len(content) * OBJECT // 2, "packed files within packed files")
-    members = _members(name, content, unpacked)
-    if members is None:
-        yield name, content
-        return
-    if not layers:
-        raise InputError(f"{unpacked.path} is packed more than {MAX_LAYERS} times. Unpack it.")
-    for member, stream in members:
-        unpacked.budget.spend(CALL, "too many files")
-        yield from _unpack(member, unpacked.read(stream), unpacked, layers - 1)
-
-
-def _members(
-    name: str, content: bytes, unpacked: _UnpackedSize
-) -> Iterator[tuple[str, _Readable]] | None:
-    for magic, opener in _OPENERS.items():
-        if content.startswith(magic):
-            return iter([(name, opener(io.BytesIO(content)))])
-    if content.startswith(b"PK\x03\x04"):
-        archive = zipfile.ZipFile(io.BytesIO(content))
-        if _WORKBOOK_PARTS & set(archive.namelist()):
-            unpacked.spend(sum(entry.file_size for entry in archive.infolist()))
-            return None
-        names = sorted(n for n in archive.namelist() if _wanted(n) and not n.endswith("/"))
-        return ((member, _open_member(archive, archive.getinfo(member))) for member in names)
-    if content[257:262] == b"ustar":
-        tar = tarfile.TarFile(fileobj=io.BytesIO(content))
-        entries = []
-        for entry in tar:
-            unpacked.budget.spend(CALL // 10, "too many files")
-            if entry.isfile() and _wanted(entry.name[-MAX_NAME:]):
-                entries.append(entry)
-        entries.sort(key=lambda entry: entry.name)
-        return ((e.name, stream) for e in entries if (stream := tar.extractfile(e)))
-    return None
-
-
-def _open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> _Readable:
-    """zipfile unpacks all the bzip2 or LZMA that it has read, however little was asked for."""
-    if entry.compress_type == zipfile.ZIP_BZIP2:
-        packed = copy.copy(entry)
-        packed.compress_type, packed.file_size = zipfile.ZIP_STORED, entry.compress_size
-        del packed.CRC  # It is of the unpacked bytes, which bzip2 checks itself.
-        return bz2.BZ2File(archive.open(packed))
-    stream = archive.open(entry)
-    return _SmallReads(stream) if entry.compress_type == zipfile.ZIP_LZMA else stream
-
-
-class _SmallReads:
-    """Reads a stream 4 KiB at a time. That much LZMA unpacks to about 30 MB at most."""
-
-    def __init__(self, stream: _Readable) -> None:
-        self._stream = stream
-
-    def read(self, size: int, /) -> bytes:
-        return b"".join(islice(iter(lambda: self._stream.read(4096), b""), size // 4096))
 
 
 def _wanted(name: str) -> bool:
