@@ -98,6 +98,15 @@ def test_geojson_is_in_degrees_and_reads_back(tmp_path, buses, cars):
         assert read(path).xy == pytest.approx(tracks.xy, abs=0.02)
 
 
+def test_geojson_in_pixels_says_so_and_reads_back(tmp_path, cars):
+    tracks, path = read(cars.rename({"x": "x_px", "y": "y_px"})), tmp_path / "out.geojson"
+    table, lines = pl.DataFrame({"track_id": tracks.ids}), [tracks.xy[:20], tracks.xy[20:]]
+    write_table(path, table, lines, tracks.origin, in_pixels=tracks.in_pixels)
+    assert json.loads(path.read_text())["units"] == "pixels"
+    assert read(path).in_pixels
+    assert read(path).xy == pytest.approx(tracks.xy)
+
+
 def test_output_never_replaces_the_input(tmp_path):
     (tmp_path / "in.csv").touch()
     (tmp_path / "link.csv").symlink_to(tmp_path / "in.csv")

@@ -74,23 +74,33 @@ def _check_table_name(path: Path) -> None:
 
 
 def write_table(
-    path: Path, table: pl.DataFrame, lines: Iterable[Floats], origin: Origin | None
+    path: Path,
+    table: pl.DataFrame,
+    lines: Iterable[Floats],
+    origin: Origin | None,
+    *,
+    in_pixels: bool = False,
 ) -> None:
     """Write GeoJSON if the name ends in .geojson or .json, and otherwise CSV without `lines`."""
     _check_table_name(path)
     if path.suffix.lower() in (".geojson", ".json"):
-        write_geojson(path, table, list(lines), origin)
+        write_geojson(path, table, list(lines), origin, in_pixels=in_pixels)
     else:
         write_csv(path, table)
 
 
 def write_geojson(
-    path: Path, table: pl.DataFrame, lines: Sequence[Floats], origin: Origin | None
+    path: Path,
+    table: pl.DataFrame,
+    lines: Sequence[Floats],
+    origin: Origin | None,
+    *,
+    in_pixels: bool = False,
 ) -> None:
     """Write a feature for each row of `table`, shaped as its (points, 2) line in `Tracks.xy`.
 
-    Without an origin the coordinates stay in the input's plane, and the file says so.
-    Text is made `printable`.
+    Without an origin the coordinates stay in the input's plane, and the file gives their unit:
+    metres, or pixels if the tracks are `in_pixels`. Text is made `printable`.
     """
     table = respelled(table, printable)
     points = np.concatenate([np.empty((0, 2)), *lines])
@@ -104,7 +114,7 @@ def write_geojson(
     collection: dict[str, object] = {"type": "FeatureCollection", "generator": "fedtrail"}
     if origin is None:
         log.warning("The input has no longitude and latitude, so %s keeps its x and y.", path)
-        collection["units"] = "metres"
+        collection["units"] = "pixels" if in_pixels else "metres"
     write_file(path, msgspec.json.encode(collection | {"features": features}) + b"\n")
 
 

@@ -53,7 +53,8 @@ def _system(document: Record) -> ReadOptions:
     stated = (document.get("crs") or {}).get("properties", {})
     if crs := stated.get("name") or stated.get("code"):
         return ReadOptions(crs=str(crs))
-    return ReadOptions(units="metres" if document.get("units") == "metres" else "degrees")
+    units = document.get("units")  # As fedtrail's own results state them.
+    return ReadOptions(units=units if units in ("metres", "pixels") else "degrees")
 
 
 def _features(features: list[Record], system: ReadOptions, budget: Budget) -> Table:
