@@ -1,8 +1,9 @@
 """What a user can tell the reader where a file does not say."""
 
 import math
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+import shlex
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args, get_origin
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from fedtrail.errors import InputError
@@ -11,6 +12,10 @@ Units = Literal["degrees", "metres", "feet", "kilometres", "pixels"]
 TimeUnit = Literal["s", "ms", "us", "ns", "min", "h", "excel"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
+AxisOrder = Literal["lon-lat", "lat-lon"]
+
+# Each set says one thing in different ways.
+_RIVALS = [{"units", "crs"}, {"time_unit", "frame_rate", "time_format"}]
 
 
 def _option(meaning: str) -> Any:
@@ -30,16 +35,19 @@ class ReadOptions:
         time_column: The time column; a date and a time column with a comma; or "none".
         x_column: The column of x, easting or longitude.
         y_column: The column of y, northing or latitude.
+        axis_order: Which coordinate comes first in a cell that holds both.
+        speed_column: The column of the sensor's own speeds, or "none".
         units: The unit of the positions. It excludes `crs`.
         crs: The reference system of the positions, such as "EPSG:3857".
         time_unit: The unit of times that are plain numbers. It excludes `frame_rate`.
         frame_rate: Frames a second, where the time column counts frames or is missing.
+        line_step: Seconds between the points of a line, where a row holds a line and its start.
         time_zone: The zone of times that carry none, such as "Europe/Berlin".
         time_format: A strftime pattern for times in an unusual form.
         date_order: The order of day, month and year in dates such as 01/02/2024.
         decimal: The decimal mark in numbers such as 1,234.
         encoding: The text encoding, if it is not UTF-8.
-        sheet: The sheet of a workbook.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
         max_speed: The speed in m/s above which a detour is a GPS jump. `math.inf` keeps every
             point.
 
@@ -56,11 +64,16 @@ class ReadOptions:
     )
     x_column: str | None = _option("The column of x, easting or longitude.")
     y_column: str | None = _option("The column of y, northing or latitude.")
+    axis_order: AxisOrder | None = _option("Which coordinate comes first in a cell with both.")
+    speed_column: str | None = _option("The column of the sensor's own speeds, or 'none'.")
     units: Units | None = _option("The unit of the positions.")
     crs: str | None = _option("The reference system of the positions, such as EPSG:3857.")
     time_unit: TimeUnit | None = _option("The unit of times that are plain numbers.")
     frame_rate: float | None = _option(
         "Frames a second, where the time column counts frames or is missing."
+    )
+    line_step: float | None = _option(
+        "Seconds between the points of a line, where a row holds a line and its start time."
     )
     time_zone: str | None = _option("The zone of times that carry none, such as Europe/Berlin.")
     time_format: str | None = _option("A strftime pattern for times in an unusual form.")
@@ -69,24 +82,21 @@ class ReadOptions:
     )
     decimal: DecimalMark | None = _option("The decimal mark in numbers such as 1,234.")
     encoding: str | None = _option("The text encoding, if it is not UTF-8.")
-    sheet: str | None = _option("The sheet of a workbook.")
+    sheet: str | None = _option("The sheet of a workbook, or the layer of a GeoPackage.")
     max_speed: float | None = _option(
         "The speed in m/s above which a detour is a GPS jump; 'inf' keeps every point."
     )
 
     def __post_init__(self) -> None:
-        hints = get_type_hints(ReadOptions)
-        for name in (option.name for option in fields(self)):
-            value, kind = getattr(self, name), get_args(hints[name])[0]
-            if value is None:
-                continue
+        for name, value in self.given().items():
+            kind = get_args(ReadOptions.__annotations__[name])[0]
             if get_origin(kind) is Literal and value not in get_args(kind):
                 choices = ", ".join(get_args(kind))
                 raise InputError(f"{flag(name)} cannot be {value!r}. Use one of {choices}.")
             if kind is float and not value > 0:
                 raise InputError(f"{flag(name)} must be above 0, not {value}.")
-        if self.frame_rate == math.inf:
-            raise InputError("--frame-rate must be a finite number of frames a second.")
+            if value == math.inf and name != "max_speed":
+                raise InputError(f"{flag(name)} must be a finite number.")
         for one, other in ("units", "crs"), ("time_unit", "frame_rate"):
             if getattr(self, one) and getattr(self, other):
                 raise InputError(f"{flag(one)} and {flag(other)} exclude each other. Give one.")
@@ -103,6 +113,22 @@ class ReadOptions:
                 raise InputError(
                     f"{self.time_zone!r} is not a time zone. Give a name such as Europe/Berlin."
                 ) from None
+
+    def given(self) -> dict[str, Any]:
+        """The options that are not None, by name."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def over(self, other: "ReadOptions") -> "ReadOptions":
+        """These options, and those of `other` that they leave open."""
+        given = self.given()
+        ruled_out = {name for rivals in _RIVALS if rivals & given.keys() for name in rivals}
+        return replace(other, **(dict.fromkeys(ruled_out) | given))
+
+
+def as_arguments(options: ReadOptions) -> str:
+    """The options as a shell takes them."""
+    words = [(flag(name), str(value)) for name, value in options.given().items()]
+    return shlex.join(word for pair in words for word in pair)
 
 
 def flag(option: str) -> str:

@@ -1,6 +1,7 @@
 """Position columns as metres, or as longitudes and latitudes."""
 
 import math
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ _SEXAGESIMAL = (
     r"(?:[°º ]\s*(?<minutes>\d\d?(?:[.,]\d+)?)\s*['′’]?"
     r"""(?:['′’ ]\s*(?<seconds>\d\d?(?:[.,]\d+)?)\s*(?:["″”]|'')?)?)?\s*(?<after>[NSEW])?$"""
 )
+_IN_IMAGE = re.compile(r"(?i)pixel|^(px|img|image|bb|bbox)[\W_]|[\W_](img|image)$")
 _MAX_METRES = 1e9
 _DEGREES_PER_STEP = {"e7": 1e-7, "semicircles": 180 / 2**31, "rad": 180 / math.pi}
 
@@ -33,10 +35,10 @@ class Positions:
         """Where a position is off the globe, or the 0°, 0° that receivers send with no fix."""
         x, y = self.x, self.y
         if self.units != "degrees":
-            return ~(_within(x, _MAX_METRES) & _within(y, _MAX_METRES))
-        impossible = ~(x.is_between(-180, 360) & _within(y, 90))
+            return (x.abs() > _MAX_METRES) | (y.abs() > _MAX_METRES)
+        impossible = ~(x.is_between(-180, 360) & y.is_between(-90, 90))
         zero = (x == 0) & (y == 0)
-        if zero.any() and not (_within(x, 0.1) & _within(y, 0.1) & ~zero).any():
+        if zero.any() and not ((x.abs() <= 0.1) & (y.abs() <= 0.1) & ~zero).any():
             impossible |= zero
         return impossible
 
@@ -44,7 +46,7 @@ class Positions:
 def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positions:
     """Read two columns; `options.units` is set if their names or the user gave it."""
     suffixes = [unit_in_cells(column.head(50), LENGTH_UNITS) for column in (x, y)]
-    named = [heading(column.name).unit for column in (x, y)]
+    named = [heading(c.name).unit or (_IN_IMAGE.search(c.name) and "px") for c in (x, y)]
     units = [options.units or suffix or unit for suffix, unit in zip(suffixes, named, strict=True)]
     degrees = not options.crs and any(unit in DEGREES for unit in units)
 
@@ -66,10 +68,6 @@ def parse_positions(x: pl.Series, y: pl.Series, options: ReadOptions) -> Positio
         return Positions(east, north, "metres", assumed=True)
     east, north = east * LENGTH_UNITS[lengths[0]], north * LENGTH_UNITS[lengths[-1]]
     return Positions(east, north, "pixels" if lengths[0] in PIXELS else lengths[0])
-
-
-def _within(values: pl.Series, limit: float) -> pl.Series:
-    return values.is_between(-limit, limit)
 
 
 def _in_degrees(values: pl.Series, name: str) -> pl.Series:

@@ -1,7 +1,8 @@
 """A time column as seconds, with the notation in which the file wrote them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -34,6 +35,7 @@ class Times:
     dated: bool = False  # Counted from 1970, not from the start of a recording.
     assumed: bool = False  # Plain numbers, taken as seconds for want of a unit.
     of_day: bool = False  # They start again at midnight.
+    inferred: dict[str, str | None] = field(default_factory=dict)  # As options, by name.
 
     def impossible(self) -> pl.Series:
         """Where a time is centuries away, or the 1970 of a clock that was never set."""
@@ -47,7 +49,7 @@ def parse_times(column: pl.Series, date: pl.Series | None, options: ReadOptions)
     if isinstance(column.dtype, pl.Datetime):
         if zone := column.dtype.time_zone:
             return Times(_seconds(column), TimeNotation(None, zone), "times", dated=True)
-        return _calendar(dates.at_one_offset(column.dt.cast_time_unit("us")), options)
+        return _calendar(dates.Dates(column.dt.cast_time_unit("us")), options)
     if column.dtype == pl.Duration and date is None:
         return Times(column.dt.total_microseconds() / 1e6, TimeNotation(), "seconds")
     if date is not None:
@@ -89,7 +91,7 @@ def _counted(column: pl.Series, options: ReadOptions) -> Times:
         milliseconds = ((values - _EXCEL_DAY_OF_1970) * (DAY * 1e3)).round()
         wall = milliseconds.set(~milliseconds.is_between(-3e12, 1e13).fill_null(True), None)
         moments = (wall.cast(pl.Int64) * 1000).cast(pl.Datetime("us"))
-        return _calendar(dates.at_one_offset(moments), options)
+        return _calendar(dates.Dates(moments), options)
     unit = options.time_unit or suffix or headings.heading(column.name).unit
     low, high = _EPOCH_SECONDS
     stated = unit in headings.STEPS_PER_SECOND
@@ -105,24 +107,26 @@ def _counted(column: pl.Series, options: ReadOptions) -> Times:
         )
     seconds, assumed = _divided(values, per_second), not (stated or dated)
     meaning = f"{unit} since 1970" if dated else f"in {unit}"
-    return Times(seconds, TimeNotation(per_second), meaning, dated=dated, assumed=assumed)
+    times = Times(seconds, TimeNotation(per_second), meaning, dated=dated, assumed=assumed)
+    return times if stated else replace(times, inferred={"time_unit": unit})
 
 
 def _calendar(parsed: dates.Dates, options: ReadOptions) -> Times:
     wall, offset, zone = parsed.wall, parsed.offset, options.time_zone
     if zone is None and headings.heading(wall.name).unit == "utc":
         zone = "UTC"
+    times = partial(Times, dated=True, inferred={"date_order": parsed.order})
     written = _seconds(wall) - offset if offset.count() else None
     if written is not None and written.count() == wall.count():
         shown = zone or _zone_of(offset.drop_nulls().unique().to_list())
-        return Times(written, TimeNotation(None, shown), "calendar times with a zone", dated=True)
+        return times(written, TimeNotation(None, shown), "calendar times with a zone")
     if zone is None and written is not None:
         raise InputError(
             "has times with a zone and times without one. Give --time-zone for those without."
         )
     notation = TimeNotation(None, zone, parsed.pattern)
     if zone is None:
-        return Times(_seconds(wall), notation, "calendar times with no zone", dated=True)
+        return times(_seconds(wall), notation, "calendar times with no zone")
     early, late = (
         _seconds(wall.dt.replace_time_zone(zone, ambiguous=choice, non_existent="null"))
         for choice in ("earliest", "latest")
@@ -130,7 +134,7 @@ def _calendar(parsed: dates.Dates, options: ReadOptions) -> Times:
     if written is not None:
         early, late = written.fill_null(early), written.fill_null(late)
     later = None if early.equals(late) else late
-    return Times(early, notation, f"calendar times in {zone}", later, dated=True)
+    return times(early, notation, f"calendar times in {zone}", later)
 
 
 def _zone_of(offsets: list[int]) -> str:

@@ -8,10 +8,10 @@ import polars as pl
 
 from fedtrail.errors import InputError
 from fedtrail.trajectories.cells.geometry import count_points, split_geometry
+from fedtrail.trajectories.cells.headings import speed_unit
 from fedtrail.trajectories.cells.numbers import as_text, is_missing, parse_numbers
 from fedtrail.trajectories.cells.positions import Positions, parse_positions
 from fedtrail.trajectories.cells.times import Times, parse_times
-from fedtrail.trajectories.columns import known_exports
 from fedtrail.trajectories.columns.ids import identify
 from fedtrail.trajectories.columns.layout import ColumnLayout
 from fedtrail.trajectories.formats.budget import CELL, ROW, Budget
@@ -33,7 +33,7 @@ class ParsedPoints:
     """The usable points of one table, in the file's order.
 
     `frame` has x, y, FILE and whichever apply of PART, time, later (see `Times`), order (frame
-    numbers with no rate), name, vehicle, recording and label.
+    numbers with no rate), name, vehicle, recording, label and speed.
     """
 
     frame: pl.DataFrame
@@ -54,7 +54,7 @@ class _BadRows:
 def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
     """Parse the columns that have a meaning."""
     # The first column is where a row of totals says so.
-    used = list(dict.fromkeys([table.head.columns[0], *layout.columns()]))
+    used = list(dict.fromkeys([table.head.columns[0], *layout.columns(), *table.extra.values()]))
     cells = _without_blank_rows(table.load(used), used)
     rows = len(cells)
     if not rows:
@@ -62,7 +62,8 @@ def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
     if len(layout.position) == 1:
         cells = _exploded(cells, layout.position[0], budget)
         x, y = (cells[axis].alias(layout.position[0]) for axis in (_X, _Y))
-        if _STEP in cells.columns and layout.export != known_exports.PORTO:
+        x, y = (y, x) if layout.options.axis_order == "lat-lon" else (x, y)
+        if _STEP in cells.columns and not layout.options.line_step:
             layout = replace(layout, time=(), frame=None)  # A line's one time is not its points'.
     else:
         x, y = (cells[name] for name in layout.position)
@@ -77,12 +78,16 @@ def extract(table: Table, layout: ColumnLayout, budget: Budget) -> ParsedPoints:
     elif layout.frame:
         columns["order"] = parse_numbers(cells[layout.frame], layout.options.decimal)
         sources.append(("time", cells[layout.frame], columns["order"]))
-    columns |= identify(cells, layout, columns.get("time"))
+    columns |= identify(cells, layout)
     if "name" in columns:
         sources.append(("id", columns["name"], columns["name"]))
     if layout.label:
         columns["label"] = as_text(cells[layout.label])
+    if layout.speed and times:
+        speed = parse_numbers(cells[layout.speed], layout.options.decimal or "point")
+        columns["speed"] = speed * (speed_unit(layout.speed) or 1)
     columns |= {name: cells[name] for name in (FILE, PART) if name in cells.columns}
+    columns |= {key: cells[name] for key, name in table.extra.items()}
     faults = [*_misshapen(cells, used), *_unparsed(sources)]
     faults.append(_BadRows("impossible position", y, positions.impossible()))
     if times and layout.time:
@@ -105,10 +110,9 @@ def _without_blank_rows(cells: pl.DataFrame, used: list[str]) -> pl.DataFrame:
 
 def _exploded(cells: pl.DataFrame, geometry: str, budget: Budget) -> pl.DataFrame:
     """A row for each point of a geometry. Each line is a track of its own."""
-    if cells[geometry].dtype != pl.Binary:
-        # A line's further points are rows that the table did not count.
-        more = int(count_points(cells[geometry]).clip(1).sum()) - cells[geometry].count()
-        budget.spend(more * (ROW + cells.width * CELL), f"{more:,} points in lines")
+    # A line's further points are rows that the table did not count.
+    more = int(count_points(cells[geometry]).clip(1).sum()) - cells[geometry].count()
+    budget.spend(more * (ROW + cells.width * CELL), f"{more:,} points in lines")
     cells = cells.hstack(split_geometry(cells[geometry]).rename({"x": _X, "y": _Y}))
     if not (cells[_X].list.len() > 1).any():
         return cells.with_columns(pl.col(_X, _Y).list.first())
@@ -123,7 +127,7 @@ def _times(cells: pl.DataFrame, layout: ColumnLayout) -> Times | None:
         date = cells[layout.time[0]] if len(layout.time) == 2 else None
         times = parse_times(cells[layout.time[-1]], date, layout.options)
         if _STEP in cells.columns:
-            return replace(times, seconds=times.seconds + cells[_STEP] * known_exports.PORTO_STEP)
+            return replace(times, seconds=times.seconds + cells[_STEP] * layout.options.line_step)
         return times
     if not layout.options.frame_rate:
         return None

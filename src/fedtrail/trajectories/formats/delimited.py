@@ -6,6 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import polars as pl
@@ -33,12 +34,13 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
     cells = len(first) - len(first.translate(None, "".join(_SEPARATORS).encode()))
     budget.spend(cells * 2 * OBJECT, f"{cells:,} cells in its first rows")
     separator, header = _dialect(lines, options)
-    rows = list(islice(_rows(lines, separator), header.start, None))
-    skipped = _lines_taken(lines, separator, header.start)
+    rest = iter(lines)
+    list(islice(_reader(rest, separator), header.start))  # A title's cell may span lines.
+    below = list(rest)
+    rows, skipped = _rows(below, separator), len(lines) - len(below)
     # polars reads only strict CSV. The rest takes a slower way through the standard library.
     loose = separator == " " or any(f'{separator} "'.encode() in line for line in lines)
-
-    count = text.count(b"\n") + 1
+    count, width = text.count(b"\n") + 1, len(header.names)
 
     @functools.cache
     def strict() -> bytes:
@@ -47,14 +49,21 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
 
     def load(names: Sequence[str]) -> pl.DataFrame:
         budget.spend(len(text) // 4, f"{len(text):,} bytes of text")
+        read = functools.partial(
+            pl.read_csv,
+            has_header=False,
+            schema=dict.fromkeys([*header.names, OVERLONG], pl.String),
+            columns=sorted([width, *map(header.names.index, names)]),
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+            raise_if_empty=False,
+        )
         if not loose:
-            try:
-                return _read(text, separator, skipped, header.names, names)
-            except pl.exceptions.ComputeError:
-                pass
-        return _read(strict(), ",", 0, header.names, names)
+            with suppress(pl.exceptions.ComputeError):
+                return read(text, separator=separator, skip_lines=skipped)
+        return read(strict())
 
-    width = len(header.names)
     budget.spend(len(rows) * width * CELL, f"{width:,} columns")
     head = pl.DataFrame(
         [[cell or None for cell in [*row, *[""] * width][:width]] for row in rows if any(row)],
@@ -62,14 +71,14 @@ def parse(text: bytes, options: ReadOptions, budget: Budget) -> Table:
         orient="row",
     )
     format = f"text separated by {_SEPARATORS[separator]}"
-    return Table(format, head, load, header.headed, rows=count)
+    return Table(format, head, load, headed=header.headed, rows=count)
 
 
 def _dialect(lines: list[bytes], options: ReadOptions) -> tuple[str, Header]:
     if lines[0].startswith(b"Geolife trajectory"):
         return ",", _GEOLIFE
     sample = b"".join(lines)
-    splits = {s: list(_rows(lines, s)) for s in _SEPARATORS if s.encode() in sample or s == ","}
+    splits = {s: _rows(lines, s) for s in _SEPARATORS if s.encode() in sample or s == ","}
     regular = {separator: rows for separator, rows in splits.items() if _is_regular(rows)}
     # Spaces split any title or any other file's header into words, so they must be the only way.
     for separator, rows in splits.items():
@@ -86,18 +95,12 @@ def _is_regular(rows: list[list[str]]) -> bool:
     return any(width > 1 and count > widths.total() / 2 for width, count in widths.items())
 
 
-def _rows(lines: list[bytes], separator: str) -> Iterator[list[str]]:
-    try:
+def _rows(lines: list[bytes], separator: str) -> list[list[str]]:
+    rows = []
+    with suppress(csv.Error):
         for row in _reader(iter(lines), separator):
-            yield [cell.strip() for cell in row]
-    except csv.Error:
-        return
-
-
-def _lines_taken(lines: list[bytes], separator: str, rows: int) -> int:
-    rest = iter(lines)
-    list(islice(_reader(rest, separator), rows))
-    return len(lines) - len(list(rest))
+            rows.append([cell.strip() for cell in row])
+    return rows
 
 
 def _reader(lines: Iterator[bytes], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
@@ -119,21 +122,3 @@ def _strict(text: bytes, separator: str, skipped: int) -> bytes:
             "Correct that line, if this is a table at all."
         ) from None
     return rewritten.getvalue().encode()
-
-
-def _read(
-    text: bytes, separator: str, skipped: int, header: list[str], names: Sequence[str]
-) -> pl.DataFrame:
-    schema = dict.fromkeys([*header, OVERLONG], pl.String)
-    return pl.read_csv(
-        text,
-        has_header=False,
-        separator=separator,
-        skip_lines=skipped,
-        schema=schema,
-        columns=sorted([len(header), *map(header.index, names)]),
-        missing_columns="insert",
-        extra_columns="ignore",
-        truncate_ragged_lines=True,
-        raise_if_empty=False,
-    )

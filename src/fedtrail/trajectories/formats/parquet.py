@@ -6,6 +6,7 @@ The footer's totals may be false, so sizes come from the page headers, which dec
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import polars as pl
 
@@ -13,11 +14,13 @@ from fedtrail.errors import InputError
 from fedtrail.trajectories.formats import frames
 from fedtrail.trajectories.formats.budget import CALL, CELL, MIN_BUDGET, OBJECT, ROW, Budget
 from fedtrail.trajectories.formats.decoder import DecoderProcess
+from fedtrail.trajectories.formats.records import Record, decode
 from fedtrail.trajectories.formats.table import Table, check_depth, check_width
 from fedtrail.trajectories.formats.thrift import Struct, read_struct
 
 # Field numbers, by struct, and values from parquet.thrift.
-_SCHEMA, _FILE_ROWS, _ROW_GROUPS = 2, 3, 4  # FileMetaData
+_SCHEMA, _FILE_ROWS, _ROW_GROUPS, _NOTES = 2, 3, 4, 5  # FileMetaData
+_KEY, _VALUE = 1, 2  # KeyValue
 _TYPE_LENGTH, _REPETITION, _NAME, _CHILDREN = 2, 3, 4, 5  # SchemaElement
 _CHUNKS, _GROUP_ROWS = 1, 3  # RowGroup
 _METADATA = 3  # ColumnChunk
@@ -45,10 +48,12 @@ class _Column:
 def parse(content: bytes, budget: Budget, decoder: DecoderProcess) -> Table:
     """The table in a Parquet file. Columns of lists and structs count as empty."""
     try:
-        rows, columns = _measure(content, budget)
+        rows, columns, geo = _measure(content, budget)
+        primary = geo.get("primary_column")
+        crs = primary and frames.crs_name({"crs": "OGC:CRS84"} | geo["columns"][primary])
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         raise InputError("cannot be read: its Parquet is damaged. Export it again.") from None
     for name in (column.name for column in columns if column.delta_text):
         size = decoder.run(
@@ -67,54 +72,50 @@ def parse(content: bytes, budget: Budget, decoder: DecoderProcess) -> Table:
     # Positions that move take more than a byte a row, however they are packed.
     if rows > max(len(content), MIN_BUDGET // ROW):
         _spend_on_repeats(scan, rows, budget)
-    return replace(frames.from_polars(scan, "Parquet"), rows=rows)
+    table = replace(frames.from_polars(scan, budget), format="Parquet", rows=rows)
+    return replace(table, geometry=primary, crs=crs) if primary in table.head.columns else table
 
 
-def _measure(content: bytes, budget: Budget) -> tuple[int, list[_Column]]:
-    """The most rows that any part of the file claims, and the columns that can be read."""
+def _measure(content: bytes, budget: Budget) -> tuple[int, list[_Column], Record]:
+    """The most rows that the file claims, the columns that can be read, and GeoParquet's notes."""
     length = int.from_bytes(content[-8:-4], "little")
     if length > len(content) or not content.endswith(b"PAR1"):
         raise ValueError("there is no footer")
     budget.spend(length * _METADATA_BYTE, f"{length:,} bytes of metadata")
-    footer, _ = read_struct(content[-8 - length : -8], 0)
+    footer = read_struct(io.BytesIO(content[-8 - length : -8]))
     check_width(footer[_SCHEMA][0].get(_CHILDREN, 0))
-    in_groups = sum(_count(group, _GROUP_ROWS) for group in footer[_ROW_GROUPS])
-    claimed = max(_count(footer, _FILE_ROWS), in_groups)
-    budget.spend(claimed * CELL, f"{claimed:,} rows")
-    leaves = list(_leaves(footer[_SCHEMA]))
+    leaves = list(_leaves(iter(footer[_SCHEMA][1:]), len(footer[_SCHEMA])))
     for group in footer[_ROW_GROUPS]:
         budget.spend(CALL, f"{len(footer[_ROW_GROUPS]):,} row groups")
         for column, chunk in zip(leaves, group[_CHUNKS], strict=True):
             if column:
                 _add_pages(column, content, chunk[_METADATA], budget)
     columns = [column for column in leaves if column]
-    rows = max([claimed, *(column.values for column in columns)])
-    budget.spend((rows - claimed) * CELL, f"{rows:,} rows")
-    return rows, columns
+    in_groups = sum(_count(group, _GROUP_ROWS) for group in footer[_ROW_GROUPS])
+    rows = max(_count(footer, _FILE_ROWS), in_groups, *(column.values for column in columns))
+    budget.spend(rows * CELL, f"{rows:,} rows")
+    notes = {pair[_KEY]: pair.get(_VALUE) for pair in footer.get(_NOTES, [])}
+    return rows, columns, decode(notes.get(b"geo", b"{}"), budget)
 
 
-def _leaves(schema: list[Struct]) -> Iterator[_Column | None]:
+def _leaves(schema: Iterator[Struct], count: int, depth: int = 0) -> Iterator[_Column | None]:
     """A column for each chunk of a row group; None for a part of a list or a struct."""
-    unseen: list[int] = []  # For each open group below the root, its children still to come.
-    for element in schema[1:]:
-        nested = bool(unseen) or element.get(_REPETITION) == _REPEATED
-        if unseen:
-            unseen[-1] -= 1
-        if element.get(_CHILDREN):
-            unseen.append(element[_CHILDREN])
-            check_depth(len(unseen))
+    check_depth(depth)
+    for element in islice(schema, count):
+        if children := _count(element, _CHILDREN):
+            yield from _leaves(schema, children, depth + 1)
+        elif depth or element.get(_REPETITION) == _REPEATED:
+            yield None
         else:
-            size = _count(element, _TYPE_LENGTH)
-            yield None if nested else _Column(element[_NAME].decode(), size)
-        while unseen and not unseen[-1]:
-            unseen.pop()
+            yield _Column(element[_NAME].decode(), _count(element, _TYPE_LENGTH))
 
 
 def _add_pages(column: _Column, content: bytes, chunk: Struct, budget: Budget) -> None:
     at = _count(chunk, _DICTIONARY_PAGE) or _count(chunk, _FIRST_PAGE)
     end = at + _count(chunk, _CHUNK_SIZE)
-    while at < end:
-        page, body = read_struct(content, at)
+    stream = io.BytesIO(content)
+    while stream.seek(at) < end:
+        page, body = read_struct(stream), stream.tell()
         cost = (body - at) * _METADATA_BYTE + _count(page, _UNPACKED_SIZE)
         cost += _count(page.get(_DICTIONARY_HEADER, {}), _VALUES) * CELL
         for header, encoding in _ENCODING_BY_DATA_HEADER.items():
