@@ -1,5 +1,7 @@
 """Synthetic labelled scenes, unlike the public sets, to check that a default generalises."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fedtrail.trajectories.tracks import Tracks
@@ -134,3 +136,66 @@ SCENES = {
     scene.__name__: scene
     for scene in (junction, roundabout, motorway, crowded, bend, speeds, ships, city, walkers)
 }
+
+
+def damaged(tracks, seed, kind="piece", share=0.5):
+    """The tracks with `share` of them damaged, and which those are.
+
+    A "piece" keeps 50–80% of a track's points, from anywhere in it. An "end" keeps as many from
+    its start or up to its end. A "gap" loses 20–50% of them from the middle.
+    """
+    rng = np.random.default_rng([seed, 1])  # Not the scene's own stream, which drew its routes.
+    hit = rng.permutation(len(tracks)) < share * len(tracks)
+    kept = np.ones(len(tracks.xy), bool)
+    for track in np.flatnonzero(hit):
+        own = kept[tracks.span(track)]
+        count = max(2, round(len(own) * rng.uniform(0.5, 0.8)))
+        lost = len(own) - count
+        if kind == "gap":
+            start = rng.integers(1, count)
+            own[start : start + lost] = False
+        else:
+            start = rng.integers(lost + 1) if kind == "piece" else rng.choice([0, lost])
+            own[:start] = own[start + count :] = False
+    offsets = np.r_[0, kept.cumsum()][tracks.offsets]
+    time = None if tracks.time is None else tracks.time[kept]
+    return replace(tracks, offsets=offsets, xy=tracks.xy[kept], time=time), hit
+
+
+STRAYS = ("corner", "line", "walk", "turned")
+
+
+def with_strays(tracks, truth, seed, kind, share=0.05):
+    """The tracks and their routes, followed by made-up strays, which are labelled -1.
+
+    A "corner" joins three random places in the scene, and a "line" two. A "walk" wanders off from
+    a point of a real track. "turned" is a real track, turned about its middle by 30° to 150°.
+    """
+    rng = np.random.default_rng([seed, 2])
+    low, high = tracks.xy.min(axis=0), tracks.xy.max(axis=0)
+    paths, times = [], []
+    for model in rng.choice(len(tracks), round(share * len(tracks))):
+        real = tracks.xy[tracks.span(model)]
+        if kind == "turned":
+            angle = rng.choice([-1, 1]) * rng.uniform(30, 150)
+            path = turned(real - real.mean(axis=0), angle) + real.mean(axis=0)
+        elif kind == "walk":
+            turns = rng.normal(0, 1.5 / np.sqrt(len(real)), len(real))
+            headings = rng.uniform(0, 2 * np.pi) + turns.cumsum()
+            steps = np.column_stack([np.cos(headings), np.sin(headings)]) / len(real)
+            path = rng.choice(real) + steps.cumsum(axis=0) * np.hypot(*np.ptp(real, axis=0))
+        else:
+            corners = rng.uniform(low, high, (3 if kind == "corner" else 2, 2))
+            at = np.linspace(0, len(corners) - 1, len(real))
+            path = np.column_stack([np.interp(at, range(len(corners)), c) for c in corners.T])
+        paths.append(path)
+        times += [] if tracks.time is None else [tracks.time[tracks.span(model)]]
+    ids = tuple(f"stray {number}" for number in range(len(paths)))
+    return replace(
+        tracks,
+        ids=tracks.ids + ids,
+        vehicles=tracks.vehicles + ids,
+        offsets=np.r_[tracks.offsets, len(tracks.xy) + np.cumsum([len(path) for path in paths])],
+        xy=np.concatenate([tracks.xy, *paths]),
+        time=np.concatenate([tracks.time, *times]) if times else None,
+    ), np.r_[truth, np.full(len(paths), -1)]

@@ -6,10 +6,12 @@ import numpy as np
 from scipy.fft import dct, idct
 
 from fedtrail.clustering.arrays import Flags, Floats
+from fedtrail.clustering.fragments import find_fragments
 from fedtrail.clustering.neighbours import Neighbours, find_neighbours
 from fedtrail.clustering.paths import WAYPOINTS, Paths
 
 FEATURES = 1 + 2 * WAYPOINTS
+FRAGMENT_WEIGHT = 0.3
 
 _PACE = 0.01  # the share of a usual track's length that a pace e times slower counts as
 _STEPS = 20
@@ -25,37 +27,59 @@ _FLOOR = 0.002  # of the largest spread, so no direction is stretched over 23 ti
 class Features:
     """A row a track: its pace, then its waypoints' cosine coefficients from coarse to fine."""
 
+    paths: Paths
+    centre: Floats  # metres; positions count from here
+    unit: float  # metres; and in these lengths
     own: Floats
     smooth: Floats  # averaged with the tracks on the same route
     spread: Floats  # (FEATURES, FEATURES): how tracks on one route differ
-    weights: Floats  # which keep strays from taking the routes' clusters
-    stray: Flags
+    weights: Floats  # which keep strays and fragments from taking the routes' clusters
+    stray: Flags  # fits no route
+    fragment: Flags  # follows a part of a route
+
+    @property
+    def whole(self) -> Flags:
+        """The tracks that show a route from end to end."""
+        return ~(self.stray | self.fragment)
 
 
 def describe(paths: Paths, centre: Floats, unit: float, shares: Floats | None = None) -> Features:
     """Features with positions counted from `centre`, in lengths of `unit` metres.
 
-    `shares` says how much each track counts in the spread; by default all count alike.
+    Every track is taken to be whole. `shares` says how much each counts in the spread; by default
+    all count alike.
     """
-    coefficients = dct((paths.waypoints - centre) / unit, axis=1, norm="ortho") / np.sqrt(WAYPOINTS)
-    own = smooth = coefficients.reshape(len(paths), -1)
+    own = _own(paths, centre, unit)
+    smooth = own[:, 1:]
     neighbours = find_neighbours(paths)
     for _ in range(_STEPS):
         smooth = neighbours.likeness @ smooth
-    pace = _PACE * paths.pace  # Not averaged: fast and slow traffic may share a lane.
-    smooth = np.column_stack([pace, smooth + _OWN * (own - smooth)])
-    own = np.column_stack([pace, own])
+    # The pace is not averaged: fast and slow traffic may share a lane.
+    smooth = np.column_stack([own[:, 0], smooth + _OWN * (own[:, 1:] - smooth)])
     shares = np.ones(len(own)) if shares is None else shares
     spread = _spread(smooth, neighbours, shares) + _OWN_SPREAD * _spread(own, neighbours, shares)
-    return Features(own, smooth, spread, neighbours.weights, neighbours.stray)
+    fragment = np.zeros(len(own), np.bool_)
+    weights, stray = neighbours.weights, neighbours.stray
+    return Features(paths, centre, unit, own, smooth, spread, weights, stray, fragment)
 
 
-def paths_of(rows: Floats) -> Paths:
-    """The paths that have these features, counted from the centre and in lengths of the unit."""
+def describe_with_fragments(paths: Paths, centre: Floats, unit: float) -> Features:
+    """As `describe`, but fragments are marked, and have no say in other tracks' features."""
+    fragment = find_fragments(paths)
+    whole, own = describe(paths.take(~fragment), centre, unit), _own(paths, centre, unit)
+    smooth, weights, stray = own.copy(), np.full(len(own), FRAGMENT_WEIGHT), np.zeros_like(fragment)
+    smooth[~fragment], weights[~fragment] = whole.smooth, whole.weights
+    stray[~fragment] = whole.stray
+    return Features(paths, centre, unit, own, smooth, whole.spread, weights, stray, fragment)
+
+
+def paths_of(rows: Floats, centre: Floats | float = 0.0, unit: float = 1.0) -> Paths:
+    """The paths that have these features."""
     coefficients = rows[:, 1:].reshape(-1, WAYPOINTS, 2) * np.sqrt(WAYPOINTS)
-    waypoints = idct(coefficients, axis=1, norm="ortho")
+    waypoints = idct(coefficients, axis=1, norm="ortho") * unit + centre
     length = np.linalg.norm(np.diff(waypoints, axis=1), axis=2).sum(axis=1)
-    return Paths(waypoints, rows[:, 0] / _PACE, np.where(length < 1e-9, 0, length))
+    seen = np.ones(waypoints.shape[:2], np.bool_)
+    return Paths(waypoints, rows[:, 0] / _PACE, np.where(length < 1e-9, 0, length), seen)
 
 
 def stretch(spread: Floats) -> Floats:
@@ -70,6 +94,11 @@ def stretch(spread: Floats) -> Floats:
     matrix[:, 3:5] *= 1 + min(1, variances[-1] / _LOOSE**2)
     matrix[:, 1:] /= np.repeat(1 + (np.arange(WAYPOINTS) / _FINE) ** 2, 2)
     return matrix
+
+
+def _own(paths: Paths, centre: Floats, unit: float) -> Floats:
+    coefficients = dct((paths.waypoints - centre) / unit, axis=1, norm="ortho") / np.sqrt(WAYPOINTS)
+    return np.column_stack([_PACE * paths.pace, coefficients.reshape(len(paths), -1)])
 
 
 def _spread(rows: Floats, neighbours: Neighbours, shares: Floats) -> Floats:

@@ -4,7 +4,8 @@ import copy
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -15,7 +16,8 @@ from torch import Tensor, nn
 
 from fedtrail.clustering import network
 from fedtrail.clustering.arrays import Floats, Integers, weighted_quantile
-from fedtrail.clustering.features import FEATURES, Features, describe, stretch
+from fedtrail.clustering.completion import complete
+from fedtrail.clustering.features import FEATURES, Features, describe_with_fragments, stretch
 from fedtrail.clustering.groups import Groups, assign, is_far, summary
 from fedtrail.clustering.paths import trace
 from fedtrail.clustering.privacy import MIN_GROUP, magnified, quantise, rotation, vehicle_shares
@@ -32,6 +34,7 @@ LATENTS = network.Recipe.latents
 
 _STEPS = 20  # batches a round
 REACH = 8 * math.sqrt(LATENTS)  # eight times the RMS length of a latent
+_OWN = 0.5
 _DEFAULT_UNIT = 256.0
 _LEAST_GRID = 4096.0  # metres
 
@@ -59,6 +62,12 @@ class PreparedTracks:
     vehicles: Integers  # a number for the vehicle of each track
     min_group: int  # the terms'
     groups: Groups  # Updates, scores and group means are computed from these, and from no track.
+    planar: Tracks  # `tracks` on the task's plane; without times if the task has none
+
+    @cached_property
+    def completed(self) -> Features:
+        """The features once fragments are completed, by a VAE that never leaves this owner."""
+        return complete(self.planar, self.features)
 
 
 class ClusteringModel(nn.Module):
@@ -148,8 +157,8 @@ def prepare(
             "Name the column with --time-column, or give --frame-rate."
         )
     trips = into_trips(tracks)
-    paths = trace(reproject(trips, terms.origin), timed=terms.timed)
-    features = describe(paths, np.array(terms.centre), terms.unit)
+    planar = replace(reproject(trips, terms.origin), time=trips.time if terms.timed else None)
+    features = describe_with_fragments(trace(planar), np.array(terms.centre), terms.unit)
     vehicles = _numbered(trips)
     # Consent to per-track latents covers the last round, and not the updates.
     least = MIN_GROUP if min_group == 1 else min_group
@@ -162,7 +171,7 @@ def prepare(
             least,
             "do not train the model" if min_group == 1 else "nothing made from them is sent",
         )
-    return PreparedTracks(trips, features, vehicles, min_group, groups)
+    return PreparedTracks(trips, features, vehicles, min_group, groups, planar)
 
 
 def train(model: ClusteringModel, data: PreparedTracks) -> None:
@@ -205,7 +214,7 @@ def summarise(
     groups than those behind the updates could be subtracted from them.
     """
     if min_group == 1:
-        rows, sizes = data.features.smooth, np.ones(len(data.vehicles), np.int64)
+        rows, sizes = data.completed.smooth, np.ones(len(data.vehicles), np.int64)
     else:
         groups = data.groups
         if min_group != data.min_group:
@@ -220,7 +229,9 @@ def label(
     model: ClusteringModel, data: PreparedTracks, secret: bytes, medoids: NDArray[np.int16]
 ) -> Integers:
     """For each of `data.tracks`, the position of its nearest medoid."""
-    points = _to_send(model, data.features.smooth, secret)
+    features = data.completed
+    rows = features.smooth + _OWN * features.whole[:, None] * (features.own - features.smooth)
+    points = _to_send(model, rows, secret)
     if medoids.dtype != np.int16 or medoids.shape[1:] != points.shape[1:] or len(medoids) == 0:
         raise InputError(
             f"The medoids are {medoids.dtype} of shape {medoids.shape}. "

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.spatial import KDTree
 
 from fedtrail.clustering.arrays import Flags, Floats, Integers, weighted_quantile
 from fedtrail.clustering.features import FEATURES, Features, describe, paths_of, stretch
 from fedtrail.clustering.paths import WAYPOINTS
 from fedtrail.clustering.privacy import form_groups, group_means, vehicle_means, vehicle_shares
+from fedtrail.clustering.regrouping import regroup
 
 _COMPARED = 16  # Tracks are grouped by their coarsest features.
 _MANY = 100  # vehicles; among fewer, a lone track may be on a route that other owners have
+_FEW = 300  # vehicles; with more, a route that matters has enough for a group of its own
+_ON_ROUTES = 0.8  # the usual track's weight, which is 1 where it has close company
 _FAR = 10  # times the distance from the middle within which nine vehicles in ten stay
 _VEHICLES_A_COEFFICIENT, _MOST_FULL = 30, 8
 _FALL = 1 / (1 + np.arange(WAYPOINTS) ** 2)  # A route's tracks differ less in finer coefficients.
@@ -37,14 +41,26 @@ def assign(features: Features, vehicles: Integers, min_group: int) -> Integers:
     groups = np.full(len(vehicles), -1)
     if len(np.unique(vehicles)) < min_group:
         return groups
-    # Groups of strays would stand for no route, and take medoids from those that do.
-    if len(np.unique(vehicles[~features.stray])) >= max(min_group, _MANY):
-        chosen = ~features.stray
+    # Groups of fragments or strays would stand for no route, and take medoids from those that do.
+    if len(np.unique(vehicles[~features.fragment])) >= min_group:
+        chosen = ~features.fragment
+    if len(np.unique(vehicles[~features.stray])) >= _MANY and (
+        len(np.unique(vehicles[features.whole])) >= min_group
+    ):
+        chosen = features.whole
     far = is_far(features.own, vehicle_shares(vehicles))
     if len(np.unique(vehicles[far])) < min_group <= len(np.unique(vehicles[chosen & ~far])):
         chosen &= ~far
-    rows = features.smooth[chosen] @ stretch(_cut_down(features.spread, vehicles))
-    groups[chosen] = form_groups(rows[:, :_COMPARED], vehicles[chosen], min_group)
+    matrix = stretch(_cut_down(features.spread, vehicles))[:, :_COMPARED]
+    rows, vehicles = features.smooth[chosen] @ matrix, vehicles[chosen]
+    found = form_groups(rows, vehicles, min_group)
+    # Where tracks share no routes, as in a city, closer groups would only give more of each away.
+    company = weighted_quantile(features.weights[chosen], vehicle_shares(vehicles), 0.5)
+    if company > _ON_ROUTES and 2 * min_group <= len(np.unique(vehicles)) < _FEW:
+        own = features.own[chosen] @ matrix
+        price = float(np.median(KDTree(own).query(own, k=[3])[0]))
+        found = regroup(rows, vehicles, found, min_group, price)
+    groups[chosen] = found
     return groups
 
 

@@ -21,6 +21,9 @@ _HEADING = 0.03  # the gap that a heading one radian off counts as
 _REACH = 0.035  # Tracks much further apart than this do not share a route.
 _ALONE, _LONE_WEIGHT = 0.15, 0.25  # A track this far from its second-nearest has no company.
 _UNUSUAL = 10  # times the median distance to the second-nearest track
+# Among many tracks, even strays find a like or two by chance. So a route needs more of them.
+_COMPANIONS, _TRACKS_A_COMPANION = (2, 6), 300
+_LONE = 3.5  # times the median distance to the last companion
 _STRAYS_WEIGHT, _STRAYS_SHARE = 3.0, 0.005  # All strays weigh this many tracks, or this share.
 _WIDTH = 1.5  # of the kernel, in distances to the second-nearest track
 
@@ -32,7 +35,7 @@ class Neighbours:
     nearest: Integers  # other tracks, the nearest first
     likeness: sparse.csr_array  # to itself and to those; a row sums to 1
     usual: Flags  # about as near to its neighbours as most tracks are to theirs
-    stray: Flags  # unusual, and out of any route's reach
+    stray: Flags  # without company: unusually far from its neighbours, and out of their reach
     weights: Floats  # 1 on a route that others take, and less without company
 
 
@@ -50,8 +53,10 @@ def find_neighbours(paths: Paths) -> Neighbours:
     starts = columns.shape[1] * np.arange(count + 1)
     matrix = sparse.csr_array((kernel.ravel(), columns.ravel(), starts), shape=(count, count))
     apart = np.sqrt(second / (paths.length**2 + floor))
-    usual = apart <= _UNUSUAL * np.median(apart)
-    stray = ~usual & (apart > _REACH)
+    company = squares[:, : np.clip(count // _TRACKS_A_COMPANION, *_COMPANIONS)]
+    lone = np.sqrt(company.max(axis=1, initial=0) / (paths.length**2 + floor))
+    stray = lone > max(_LONE * float(np.median(lone)), _REACH)
+    usual = ~stray & (apart <= _UNUSUAL * np.median(apart))
     weights = _LONE_WEIGHT + (1 - _LONE_WEIGHT) * np.exp(-((apart / _ALONE) ** 2))
     # A few strays may have clusters of their own, but a crowd of them must not outweigh lanes.
     weights[stray] *= min(1, max(_STRAYS_WEIGHT, _STRAYS_SHARE * count) / max(1, stray.sum()))

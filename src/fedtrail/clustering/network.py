@@ -1,6 +1,7 @@
 """The autoencoder, and one loop that trains it for a single owner and for a federated round."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -90,19 +91,29 @@ class Autoencoder(nn.Module):
 def fit(network: Autoencoder, inputs: Tensor, steps: int, weights: Tensor | None = None) -> None:
     """Train in place for `steps` batches. All randomness comes from torch's global generator."""
     weights = inputs.new_ones(len(inputs)) if weights is None else weights / weights.mean()
-    first, last = network.recipe.rates
     unused = () if network.recipe.beta > 0 else ("log_variance",)
     trained = [p for name, p in network.named_parameters() if not name.startswith(unused)]
+
+    def loss(batch: Tensor) -> Tensor:
+        return network.loss(inputs[batch], weights[batch])
+
+    minimise(loss, trained, len(inputs), steps, network.recipe)
+
+
+def minimise(
+    loss: Callable[[Tensor], Tensor], trained: list[nn.Parameter], rows: int, steps: int, recipe: Recipe
+) -> None:
+    """Run Adam for `steps` batches. `loss` is given the positions of a batch among the `rows`."""
+    first, last = recipe.rates
     # torch.optim.Adam would import the compiler, which takes longer than this training does.
     means, squares = ([torch.zeros_like(p) for p in trained] for _ in range(2))
-    counts = [inputs.new_zeros(()) for _ in trained]
+    counts = [p.new_zeros(()) for p in trained]
     batches: list[Tensor] = []
     for step in range(steps):
         if not batches:
-            parts = math.ceil(len(inputs) / network.recipe.batch)
-            batches = list(torch.randperm(len(inputs)).to(inputs.device).tensor_split(parts))
-        batch = batches.pop()
-        gradients = torch.autograd.grad(network.loss(inputs[batch], weights[batch]), trained)
+            parts = math.ceil(rows / recipe.batch)
+            batches = list(torch.randperm(rows).to(trained[0].device).tensor_split(parts))
+        gradients = torch.autograd.grad(loss(batches.pop()), trained)
         with torch.no_grad():
             adam(
                 list(trained), [g.contiguous() for g in gradients], means, squares, [], counts,

@@ -7,21 +7,19 @@ from numbers import Integral
 import numpy as np
 
 from fedtrail.clustering.arrays import Flags, Floats, Integers
-from fedtrail.clustering.features import describe, stretch
-from fedtrail.clustering.kmedoids import MAX_MATRIX
-from fedtrail.clustering.methods import Clusterer, Preset, Reducer, method_for
+from fedtrail.clustering.borders import redraw
+from fedtrail.clustering.inputs import Inputs, inputs_for
+from fedtrail.clustering.methods import Clusterer, Method, Preset, Reducer, method_for
 from fedtrail.clustering.parts import partition, reduce
-from fedtrail.clustering.paths import Paths, by_time, trace
+from fedtrail.clustering.paths import Paths, trace
 from fedtrail.clustering.results import Clustering, assess
 from fedtrail.clustering.sweeps import choose_k
 from fedtrail.errors import InputError
 from fedtrail.fl.rules.medoids_v1 import MAX_CLUSTERS
-from fedtrail.trajectories import ReadOptions, Tracks, TrackSource, read
+from fedtrail.trajectories import ReadOptions, TrackSource, read
 from fedtrail.trajectories.trips import into_trips
 
 log = logging.getLogger(__name__)
-
-_PAPER_POINTS = 2500  # two values each
 
 
 def cluster(
@@ -42,7 +40,7 @@ def cluster(
         source: A file, an archive, a folder, a polars or pandas frame, or `Tracks`.
         k: The number of clusters, from 1 to 1,000. With None, it is chosen from 2 to 29.
         preset: "paper" gives the features, the network and the k-medoids of the IKV paper.
-        reducer: Replaces the preset's VAE.
+        reducer: Replaces the preset's VAE. Only "vae" and "ae" complete fragments.
         clusterer: Replaces the preset's k-medoids.
         trips: Whether to split tracks into trips. With None, only if they look like whole days.
         seed: Seeds the training and the search; from 0 to 2³² − 1.
@@ -50,7 +48,8 @@ def cluster(
         executor: Gets one call for each K while K is chosen. It changes no result.
 
     Returns:
-        A cluster for each track or trip. Cluster 0 is the largest.
+        The nearest cluster of each track or trip, and whether it is a stray. Cluster 0 is the
+        largest.
 
     Raises:
         InputError: The source cannot be read, an argument is out of range, there are fewer than
@@ -69,29 +68,23 @@ def cluster(
             f"K is {k}, but only {len(first):,} of the {len(tracks):,} tracks are different. "
             f"Choose a K of at most {len(first):,}."
         )
-    features, weights, stray = features_for(tracks, paths, preset)
-    latents = reduce(features, method, seed)[first[copies]]  # Rounding must not part two copies.
+    inputs = inputs_for(tracks, paths, method, seed)
+    latents = reduce(inputs.rows, method, seed)[first[copies]]  # Rounding must not part copies.
     if k is None:
-        k = choose_k(latents, weights, stray, copies, method, seed, executor)
+        k = choose_k(latents, inputs, copies, method, seed, executor)
         log.info("Chose K = %d.", k)
-    labels = _by_size(copies if k == len(first) else partition(latents, k, method, seed, weights))
+    labels = copies if k == len(first) else _partition(latents, k, inputs, method, seed)
+    labels = _by_size(labels, inputs.stray)
     if labels.max() + 1 < k:
         log.warning("Only %d of the %d clusters hold a track.", labels.max() + 1, k)
-    return assess(tracks, labels, paths)
+    return assess(tracks, labels, paths, stray=inputs.stray, fragment=inputs.fragment)
 
 
-def features_for(tracks: Tracks, paths: Paths, preset: Preset) -> tuple[Floats, Floats, Flags]:
-    """For each track: the reducer's input under a preset, a weight, and whether it is a stray."""
-    if preset == "default":
-        features = describe(paths, np.median(paths.waypoints, axis=(0, 1)), paths.usual_length)
-        return features.smooth @ stretch(features.spread), features.weights, features.stray
-    if len(tracks) > MAX_MATRIX:
-        raise InputError(
-            f"The paper's preset takes at most {MAX_MATRIX:,} tracks, and there are "
-            f"{len(tracks):,}. Use the default preset, or a part of the file."
-        )
-    rows = by_time(tracks, _PAPER_POINTS).reshape(len(tracks), -1)
-    return rows, np.ones(len(tracks)), np.zeros(len(tracks), np.bool_)
+def _partition(latents: Floats, k: int, inputs: Inputs, method: Method, seed: int) -> Integers:
+    labels = partition(latents, k, method, seed, inputs.weights)
+    if inputs.own is not None:
+        labels[inputs.whole] = redraw(inputs.own[inputs.whole], labels[inputs.whole])
+    return labels
 
 
 def _distinct(paths: Paths) -> tuple[Integers, Integers]:
@@ -101,9 +94,8 @@ def _distinct(paths: Paths) -> tuple[Integers, Integers]:
     return first, copies.ravel()
 
 
-def _by_size(labels: Integers) -> Integers:
-    """The same clusters, numbered from the largest; of equal ones, the first seen comes first."""
-    _, first, dense, sizes = np.unique(
-        labels, return_index=True, return_inverse=True, return_counts=True
-    )
+def _by_size(labels: Integers, stray: Flags) -> Integers:
+    """The same clusters, numbered from the largest without its strays, then by the first seen."""
+    _, first, dense = np.unique(labels, return_index=True, return_inverse=True)
+    sizes = np.bincount(dense, ~stray)
     return np.argsort(np.lexsort((first, -sizes)))[dense]

@@ -33,7 +33,7 @@ def form_groups(latents: Floats, vehicles: Integers, min_group: int) -> Integers
         count = groups.max() + 1
         small = np.flatnonzero(np.bincount(_members(groups, vehicles)[1]) < min_group)
         if len(small) == 0:
-            return _trimmed(latents, vehicles, groups.astype(np.int64), min_group)
+            return trimmed(latents, vehicles, groups.astype(np.int64), min_group)
         centres = group_means(latents, vehicles, groups)
         found = KDTree(centres).query(centres[small], k=2, eps=0.2)[1]
         nearest = np.where(found[:, 0] == small, found[:, 1], found[:, 0])
@@ -92,8 +92,9 @@ def quantise(latents: Floats, reach: float) -> NDArray[np.int16]:
     return steps
 
 
-def _trimmed(latents: Floats, vehicles: Integers, groups: Integers, min_group: int) -> Integers:
-    trimmed = groups.copy()
+def trimmed(latents: Floats, vehicles: Integers, groups: Integers, min_group: int) -> Integers:
+    """The groups, with -1 for each track that is far from its group and can be spared."""
+    kept = groups.copy()
     shares = vehicle_shares(_members(groups, vehicles)[2])
     for tracks in members_of(groups):
         middle = weighted_quantile(latents[tracks], shares[tracks], 0.5)
@@ -102,8 +103,8 @@ def _trimmed(latents: Floats, vehicles: Integers, groups: Integers, min_group: i
         firsts = np.sort(np.unique(vehicles[tracks[order]], return_index=True)[1])
         needed = gaps[order[firsts[min_group - 1]]]
         usual = float(weighted_quantile(gaps, shares[tracks], 0.5))
-        trimmed[tracks[gaps > max(needed, _FAR * usual)]] = -1
-    return trimmed
+        kept[tracks[gaps > max(needed, _FAR * usual)]] = -1
+    return kept
 
 
 def _members(groups: Integers, vehicles: Integers) -> tuple[Integers, Integers, Integers]:

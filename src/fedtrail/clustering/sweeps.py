@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from fedtrail.clustering.arrays import Flags, Floats, Integers
+from fedtrail.clustering.arrays import Flags, Floats, Integers, members_of
+from fedtrail.clustering.borders import are_apart
 from fedtrail.clustering.indices import QualityIndices, score
+from fedtrail.clustering.inputs import Inputs
 from fedtrail.clustering.methods import Method
 from fedtrail.clustering.parts import partition
 from fedtrail.errors import InputError
@@ -75,16 +77,15 @@ def sweep(
 
 def choose_k(
     latents: Floats,
-    weights: Floats,
-    stray: Flags,
+    inputs: Inputs,
     copies: Integers,
     method: Method,
     seed: int,
     executor: Executor | None,
 ) -> int:
-    """The K with the best silhouette on a sample, after a bonus for finer clusters.
+    """The K with the best silhouette on a sample, plus one for each clear gap inside a cluster.
 
-    Routes nest, lanes within directions, and the plain silhouette prefers the coarsest level.
+    Routes nest, lanes within directions, and the silhouette prefers a coarse level.
     Tracks that are the same have the same number in `copies`.
     """
     sample = np.random.default_rng(seed).permutation(len(latents))[:_SAMPLE]
@@ -99,8 +100,24 @@ def choose_k(
 
     quick = method if method.preset == "paper" else replace(method, restarts=1)
     # One far stray in a cluster would spoil the silhouette of all its members.
-    points, weights, scored = latents[sample], weights[sample], ~stray[sample]
+    points, weights, scored = latents[sample], inputs.weights[sample], inputs.whole[sample]
     partitions = sweep(
         points, ks, method=quick, weights=weights, scored=scored, seed=seed, executor=executor
     )
-    return max(partitions, key=merit).k
+    best = max(partitions, key=merit)
+    if inputs.own is None:
+        return best.k
+    whole = sample[scored]
+    clusters = (whole[members] for members in members_of(best.labels[scored]))
+    gaps = sum(_gaps(latents[cluster], inputs.own[cluster], seed) for cluster in clusters)
+    return min(best.k + gaps, max(ks))
+
+
+def _gaps(latents: Floats, own: Floats, seed: int) -> int:
+    """How often a cluster can be cut in two along a clear gap."""
+    if len(np.unique(latents, axis=0)) < 2:
+        return 0
+    first = partition(latents, 2, _ONE_RUN, seed) == 0
+    if not are_apart(own[first], own[~first]):
+        return 0
+    return 1 + sum(_gaps(latents[half], own[half], seed) for half in (first, ~first))
