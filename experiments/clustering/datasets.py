@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from platformdirs import user_cache_path
 
+from fedtrail.clustering.inputs import inputs_for
 from fedtrail.clustering.methods import method_for
 from fedtrail.clustering.parts import reduce
 from fedtrail.clustering.paths import by_time, trace
-from fedtrail.clustering.pipeline import features_for
 from fedtrail.trajectories import read
 from fedtrail.trajectories.trips import into_trips
 
@@ -71,5 +71,5 @@ def positions(name):
 
 @cached
 def latents(name, preset, reducer):
-    tracks = tracks_of(name)
-    return reduce(features_for(tracks, trace(tracks), preset)[0], method_for(preset, reducer), 0)
+    tracks, method = tracks_of(name), method_for(preset, reducer)
+    return reduce(inputs_for(tracks, trace(tracks), method, 0).rows, method, 0)

@@ -20,7 +20,11 @@ app = typer.Typer()
 def cluster(
     file: TrackFile,
     out: Annotated[
-        Path, typer.Option(help="Each track's cluster: CSV, or GeoJSON if named .geojson.")
+        Path,
+        typer.Option(
+            help="Each track's nearest cluster, and whether it fits no route: CSV, or GeoJSON if "
+            "named .geojson."
+        ),
     ],
     k: Annotated[
         int | None, typer.Option(help="The number of clusters. Otherwise chosen, from 2 to 29.")
@@ -38,7 +42,10 @@ def cluster(
         typer.Option(help="Split tracks into trips. Otherwise only if they look like whole days."),
     ] = None,
     preset: Annotated[Preset, typer.Option(help="'paper' is the IKV paper's setting.")] = "default",
-    reducer: Annotated[Reducer | None, typer.Option(help="Replaces the preset's VAE.")] = None,
+    reducer: Annotated[
+        Reducer | None,
+        typer.Option(help="Replaces the preset's VAE. Only vae and ae complete fragments."),
+    ] = None,
     clusterer: Annotated[
         Clusterer | None, typer.Option(help="Replaces the preset's k-medoids.")
     ] = None,
@@ -69,7 +76,7 @@ def cluster(
         from fedtrail.clustering.page import write_clusters_page
 
         write_clusters_page(report, found)
-    counts = {"tracks": len(found.tracks), "clusters": found.k}
+    counts = {"tracks": len(found.tracks), "clusters": found.k, "strays": int(found.stray.sum())}
     outputs = {"labels": out, "routes": routes, "report": report}
     files = {name: str(path) for name, path in outputs.items() if path}
     if as_json:

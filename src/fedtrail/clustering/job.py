@@ -66,14 +66,18 @@ def simulate(areas: Mapping[str, Tracks], setup: RunSetup, out: Path) -> Audit:
                 *(found, policy.k, min_group),
             )
         write_csv(run.folder / folders.CLUSTERS, _table(areas, owners, labels))
-        run.sections = [_section([item for _, item in owners], np.concatenate(labels))]
+        run.sections = [_section(owners, np.concatenate(labels))]
     return run.audit
 
 
 def write_labels(trainer: TorchTrainer, labels: Integers, out: Path, data: Path) -> None:
-    """Write the cluster of each of a participant's tracks."""
+    """Write the cluster of each of a participant's tracks, and whether it is a stray."""
     check_output(out, data)
-    write_csv(out, labels_table(trainer.data.tracks, labels))
+    write_csv(out, _labels_table(trainer.data, labels))
+
+
+def _labels_table(data: federated.PreparedTracks, labels: Integers) -> pl.DataFrame:
+    return labels_table(data.tracks, labels, data.completed.stray)
 
 
 def _table(
@@ -83,7 +87,7 @@ def _table(
 ) -> pl.DataFrame:
     """Every participant's labels, in the order of the files."""
     parts = [
-        labels_table(item.tracks, own).with_columns(area=pl.lit(name))
+        _labels_table(item, own).with_columns(area=pl.lit(name))
         for (name, item), own in zip(owners, labels, strict=True)
     ]
     table = pl.concat(parts, how="diagonal_relaxed")
@@ -99,15 +103,21 @@ def _table(
     return table if len(areas) > 1 else table.drop("area")
 
 
-def _section(data: Sequence[federated.PreparedTracks], labels: Integers) -> Markup:
+def _section(owners: Sequence[tuple[str, federated.PreparedTracks]], labels: Integers) -> Markup:
     """The clusters of all the participants' tracks, on one map."""
+    data = [item for _, item in owners]
     parts = [reproject(item.tracks, data[0].tracks.origin) for item in data]
+    # Two areas may each have a vehicle 17.
+    prefixes = [f"{name}/" if owners[0][0] != owners[-1][0] else "" for name, _ in owners]
+    times = [part.time for part in parts if part.time is not None]
     drawn = Tracks(
-        ids=tuple(track for part in parts for track in part.ids),
-        vehicles=tuple(vehicle for part in parts for vehicle in part.vehicles),
+        ids=tuple(a + name for a, part in zip(prefixes, parts, strict=True) for name in part.ids),
+        vehicles=tuple(a + v for a, part in zip(prefixes, parts, strict=True) for v in part.vehicles),
         offsets=np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
         xy=np.concatenate([part.xy for part in parts]),
-        time=None,
+        time=np.concatenate(times) if len(times) == len(parts) else None,
         origin=parts[0].origin,
     )
-    return clusters_section(assess(drawn, labels))
+    stray = np.concatenate([item.completed.stray for item in data])
+    fragment = np.concatenate([item.completed.fragment for item in data])
+    return clusters_section(assess(drawn, labels, stray=stray, fragment=fragment))

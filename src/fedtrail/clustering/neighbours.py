@@ -55,7 +55,9 @@ def find_neighbours(paths: Paths) -> Neighbours:
     apart = np.sqrt(second / (paths.length**2 + floor))
     company = squares[:, : np.clip(count // _TRACKS_A_COMPANION, *_COMPANIONS)]
     lone = np.sqrt(company.max(axis=1, initial=0) / (paths.length**2 + floor))
-    stray = lone > max(_LONE * float(np.median(lone)), _REACH)
+    # Where even the usual track is out of its neighbours' reach, as in a city, it takes more.
+    typical = float(np.median(lone))
+    stray = lone > max(typical * np.clip(_LONE * typical / _REACH, _LONE, _UNUSUAL), _REACH)
     usual = ~stray & (apart <= _UNUSUAL * np.median(apart))
     weights = _LONE_WEIGHT + (1 - _LONE_WEIGHT) * np.exp(-((apart / _ALONE) ** 2))
     # A few strays may have clusters of their own, but a crowd of them must not outweigh lanes.
