@@ -1,7 +1,9 @@
 """The adjusted Rand index on the CVRR sets and on synthetic scenes, with ablations.
 
-FEDTRAIL_DATA=DIR python -m experiments.clustering.quality
+FEDTRAIL_DATA=DIR python -m experiments.clustering.quality [cvrr] [scenes] [paper]
 """
+
+import sys
 
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
@@ -15,7 +17,7 @@ from fedtrail.clustering.paths import trace
 from tests.harness.clustering_task import federate
 from tests.harness.route_scenes import SCENES
 
-SEEDS = (0, 1, 2)
+SEEDS = (100, 101, 102)  # No constant was chosen with these in view.
 
 
 def federated(tracks, k, seed, min_group=5):
@@ -31,6 +33,7 @@ WAYS = {
     ),
     "K not given": lambda tracks, k, seed: cluster(tracks, seed=seed).labels,
     "federated": federated,
+    "federated, K not given": lambda tracks, k, seed: federated(tracks, None, seed),
     "federated, per track": lambda tracks, k, seed: federated(tracks, k, seed, min_group=1),
 }
 
@@ -40,17 +43,21 @@ def agreement(truth, labels):
     return adjusted_rand_score(truth[truth >= 0], labels[truth >= 0])
 
 
-def scores(draws):
-    """Each way's mean over the (tracks, truth) drawn for each seed."""
-    return [
-        np.mean(
-            [
-                agreement(truth, way(tracks, truth.max() + 1, seed))
-                for seed, (tracks, truth) in zip(SEEDS, draws, strict=True)
-            ]
-        )
-        for way in WAYS.values()
-    ]
+def public_sets():
+    return {name: lambda seed, name=name: (tracks_of(name), truth_of(name)) for name in CVRR}
+
+
+def compare(ways, sets, seeds=SEEDS):
+    """Print each way's mean score on each set. A set gives tracks and their truth for a seed."""
+
+    def mean_score(way, draw):
+        scores = []
+        for seed in seeds:
+            tracks, truth = draw(seed)
+            scores.append(agreement(truth, way(tracks, truth.max() + 1, seed)))
+        return np.mean(scores)
+
+    show(ways, {name: [mean_score(way, sets[name]) for way in ways.values()] for name in sets})
 
 
 def papers_score(name):
@@ -64,7 +71,13 @@ def show(ways, results):
     print_table(["", *ways], [[name, *(f"{v:.3f}" for v in row)] for name, row in results.items()])
 
 
+ON_SCENES = ("default", "waypoints alone", "K not given", "federated")
+TABLES = {
+    "cvrr": lambda: compare(WAYS, public_sets()),
+    "scenes": lambda: compare({name: WAYS[name] for name in ON_SCENES}, SCENES),
+    "paper": lambda: show(["paper's preset"], {name: [papers_score(name)] for name in CVRR}),
+}
+
 if __name__ == "__main__":
-    public = {n: [*scores([(tracks_of(n), truth_of(n))] * 3), papers_score(n)] for n in CVRR}
-    show([*WAYS, "paper's preset"], public)
-    show(WAYS, {name: scores([scene(10 + s) for s in SEEDS]) for name, scene in SCENES.items()})
+    for table in sys.argv[1:] or TABLES:
+        TABLES[table]()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import given
+from hypothesis import settings as trials
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import pdist
@@ -14,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fedtrail.clustering import cluster, federated
 from fedtrail.clustering.privacy import form_groups, group_means, quantise, rotation
+from fedtrail.clustering.regrouping import regroup
 from fedtrail.errors import InputError
 from fedtrail.trajectories.projection import reproject
 from tests.harness.clustering_task import SECRET, federate
@@ -77,6 +79,26 @@ def test_no_group_is_ever_smaller_than_asked(latents, vehicles, min_group):
     assert (groups.max() >= 0) == (len(set(vehicles)) >= min_group)
     for group in range(groups.max() + 1):
         assert len(set(vehicles[groups == group])) >= min_group
+
+
+@trials(max_examples=15, deadline=None)
+@given(
+    arrays(np.float64, (30, 2), elements=st.integers(-9, 9), fill=st.nothing()),
+    arrays(np.int64, 15, elements=st.integers(0, 14), fill=st.nothing()),
+    st.integers(2, 6),
+)
+def test_regrouping_leaves_no_group_smaller_than_asked(rows, again, min_group):
+    vehicles = np.r_[np.arange(15), again]
+    groups = regroup(rows, vehicles, form_groups(rows, vehicles, min_group), min_group, price=0)
+    for group in range(groups.max() + 1):
+        assert len(set(vehicles[groups == group])) >= min_group
+
+
+def test_four_vehicles_on_a_rare_route_borrow_a_fifth():
+    rows = np.r_[np.linspace(0, 1, 12), 50, 51, 52, 53][:, None]
+    vehicles = np.arange(16)
+    groups = regroup(rows, vehicles, form_groups(rows, vehicles, 5), 5, price=1)
+    assert (groups == groups[-1]).tolist() == [False] * 11 + [True] * 5
 
 
 def test_a_vehicle_counts_once_and_a_stray_not_at_all():

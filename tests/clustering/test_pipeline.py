@@ -14,6 +14,7 @@ from fedtrail.clustering import cluster, parts, sweep
 from fedtrail.clustering.methods import Clusterer, Reducer
 from fedtrail.clustering.results import assess
 from fedtrail.errors import InputError
+from fedtrail.trajectories.export import check_output
 from fedtrail.trajectories.projection import to_degrees
 from tests.harness.route_scenes import SCENES, bend, crowded, drive, speeds, turned
 
@@ -60,6 +61,13 @@ def test_heading_unit_and_origin_do_not_matter():
 def test_speed_parts_tracks_only_after_lanes_have():
     tracks, truth = speeds()
     assert adjusted_rand_score(truth % 3, cluster(tracks, 3).labels) > 0.97
+
+
+def test_k_counts_lanes_that_are_small_beside_the_roads():
+    roads = [turned([(0, 9 + 3.6 * lane), (150, 9 + 3.6 * lane)], 90 * arm)
+             for arm in range(4) for lane in range(2)]  # fmt: skip
+    tracks, truth = drive(roads, [25] * 8, seed=42, speed=10, step=0.5, wander=0.3, jitter=0.3)
+    assert adjusted_rand_score(truth, cluster(tracks, reducer="none").labels) == 1
 
 
 def test_k_is_chosen_the_same_on_an_executor(three_roads):
@@ -152,14 +160,20 @@ def test_command_writes_labels_routes_and_a_page(cli, tmp_path, three_roads):
     pl.DataFrame(rows | {"lon": degrees[:, 0], "lat": degrees[:, 1]}).write_csv(tmp_path / "in.csv")
     done = cli("cluster", "in.csv", "--out", "k.csv", "--report", "k.html", "--json", cwd=tmp_path)
     labels = pl.read_csv(tmp_path / "k.csv", schema_overrides={"track_id": pl.String})
-    assert labels.columns == ["track_id", "cluster"]
-    assert dict(labels.rows()) == dict(zip(ids, truth, strict=True))
+    assert labels.columns == ["track_id", "cluster", "stray"]
+    assert dict(labels.drop("stray").rows()) == dict(zip(ids, truth, strict=True))
     assert json.loads(done.stdout)["silhouette"] > 0.9
     routes = json.loads((tmp_path / "k.routes.geojson").read_text())["features"]
     assert [route["properties"]["tracks"] for route in routes] == [30, 20, 10]
     typical = tracks.span(ids.index(routes[2]["properties"]["track_id"]))
     assert np.allclose(routes[2]["geometry"]["coordinates"], degrees[typical], rtol=0, atol=1e-6)
     assert "Cluster 2" in (tmp_path / "k.html").read_text()
+
+
+def test_labels_may_replace_earlier_labels(tmp_path, three_roads):
+    assess(*three_roads).write(tmp_path / "k.csv")
+    assert (tmp_path / "k.csv").read_text().startswith("track_id,cluster,stray\n0,")
+    check_output(tmp_path / "k.csv", tmp_path / "in.csv")
 
 
 def test_labels_named_geojson_carry_each_track_s_path(tmp_path, tracks_of):

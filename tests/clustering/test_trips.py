@@ -28,7 +28,7 @@ DAY = minutes((0, 0), (20, 10), (60, 10), (80, 20), (180, 1))
 def test_a_day_is_cut_at_rests_and_where_it_turns_back(tracks_of):
     trips = into_trips(tracks_of(DAY, minutes((0, 3), (200, 3)), ids=["taxi", "parked"]))
     assert ends(trips) == [[0, 10], [10, 20], [20, 1], [3, 3]]
-    assert labels_table(trips, [0, 1, 2, 3]).rows() == [
+    assert labels_table(trips, [0, 1, 2, 3]).drop("stray").rows() == [
         ("taxi#1", 0, "taxi", 0, 1200),
         ("taxi#2", 1, "taxi", 3600, 4800),
         ("taxi#3", 2, "taxi", 4800, 10800),

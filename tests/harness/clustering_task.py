@@ -32,6 +32,11 @@ class Task:
             )
         }
 
+    def strays(self):
+        """Whether each track fits no route, by its id."""
+        marks = (zip(data.tracks.ids, data.completed.stray, strict=True) for data in self.members)
+        return {name: bool(stray) for own in marks for name, stray in own}
+
 
 def federate(*areas, participants=3, rounds=10, seed=0, min_group=5):
     """Train on each area's tracks, split by vehicle; the first area is the target."""

@@ -27,6 +27,7 @@ _PIECES, _PIECES_A_TRACK = 10_000, 40
 _CELL_WIDTH = 2.5  # in usual misfits of a whole track to its template
 _FITS = 5.0  # usual misfits within which a track lies on its completion
 _FITS_SHARES = 0.015, 0.05  # of the completion's length: the least and the most that this can be
+_MANY_FRAGMENTS = 0.1  # of the tracks
 _PACED = 0.25  # A fragment with less of its route than this may only have stood in a queue.
 _OWN = 1e-4  # of a track's own features is kept, so that different tracks stay different
 
@@ -66,12 +67,21 @@ def complete(
 
     limit = np.clip(_FITS * usual, *np.outer(_FITS_SHARES, routes.length[chosen]))
     fits = misfit(paths.take(asked), routes.take(chosen)) < limit
-    return _replaced(features, asked[fits], templates[chosen[fits]])
+    stray = features.stray.copy()
+    stray[asked[fits]] = False
+    # In a file with few fragments, a lone short track may as well be a rare route of its own.
+    if features.fragment.mean() < _MANY_FRAGMENTS:
+        fits &= features.fragment[asked]
+    return with_templates(replace(features, stray=stray), asked[fits], templates[chosen[fits]])
 
 
 def _inputs(whole: Paths, width: float, rng: np.random.Generator) -> Callable[[Paths], Floats]:
     """What the VAE sees of a path: its cells, and what they blur, its ends, length and pace."""
-    cells, centre, unit = cover(whole, width, rng), whole.waypoints.mean(axis=(0, 1)), whole.usual_length
+    cells, centre, unit = (
+        cover(whole, width, rng),
+        whole.waypoints.mean(axis=(0, 1)),
+        whole.usual_length,
+    )
     size, pace = whole.waypoints.std(axis=(0, 1)).max(), np.median(whole.pace)
 
     def inputs(paths: Paths) -> Floats:
@@ -82,12 +92,12 @@ def _inputs(whole: Paths, width: float, rng: np.random.Generator) -> Callable[[P
     return inputs
 
 
-def _replaced(features: Features, done: Integers, templates: Integers) -> Features:
+def with_templates(features: Features, done: Integers, templates: Integers) -> Features:
     """Give each of the tracks `done` its template's shape, and keep its own pace."""
     rows, weights = features.smooth.copy(), features.weights.copy()
-    stray, fragment = features.stray.copy(), features.fragment.copy()
+    fragment = features.fragment.copy()
     rows[done] = rows[templates] + _OWN * (features.own[done] - rows[templates])
     paced = done[features.paths.length[done] > _PACED * features.paths.length[templates]]
     rows[paced, 0] = features.own[paced, 0]
-    weights[done], stray[done], fragment[done] = FRAGMENT_WEIGHT, False, True
-    return replace(features, smooth=rows, weights=weights, stray=stray, fragment=fragment)
+    weights[done], fragment[done] = FRAGMENT_WEIGHT, True
+    return replace(features, smooth=rows, weights=weights, fragment=fragment)

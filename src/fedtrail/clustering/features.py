@@ -15,7 +15,7 @@ FRAGMENT_WEIGHT = 0.3
 
 _PACE = 0.01  # the share of a usual track's length that a pace e times slower counts as
 _STEPS = 20
-_OWN = 0.02  # of a track's own features is kept, so that different tracks stay different
+_OWN = 0.05  # of a track's own features is kept, so that different tracks stay different
 _SPREAD_TRACKS, _SPREAD_NEIGHBOURS = 4000, 4
 _OWN_SPREAD = 0.15  # Smoothing clumps a route, so clumps differ more than their members do.
 _LOOSE = 0.06  # of a track's length; the spread from which routes count as loose

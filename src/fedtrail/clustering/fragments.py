@@ -16,7 +16,8 @@ _LEAST = 8  # Among fewer tracks, none can be told from a fragment.
 _ENDS = 0.05  # of a route's length: how far the ends of its whole tracks scatter
 _WIDTH = 1.25  # of a route, in misfits to the third-best host
 _NARROWEST, _WIDEST = 0.006, 0.03  # of a route's length
-# Densities over where a track starts and ends on a host; a whole track's peaks at 64.
+# Densities over where a track starts and ends on a host; a whole track's peaks at 64. They are for
+# a track that is cut at both ends, one that is cut at one end, and one that no host explains.
 _CUT, _CUT_AT_ONE_END = 12.0, 2.5
 _NO_ROUTE = 4.0
 _ITERATIONS = 20

@@ -112,7 +112,9 @@ def _section(owners: Sequence[tuple[str, federated.PreparedTracks]], labels: Int
     times = [part.time for part in parts if part.time is not None]
     drawn = Tracks(
         ids=tuple(a + name for a, part in zip(prefixes, parts, strict=True) for name in part.ids),
-        vehicles=tuple(a + v for a, part in zip(prefixes, parts, strict=True) for v in part.vehicles),
+        vehicles=tuple(
+            a + v for a, part in zip(prefixes, parts, strict=True) for v in part.vehicles
+        ),
         offsets=np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
         xy=np.concatenate([part.xy for part in parts]),
         time=np.concatenate(times) if len(times) == len(parts) else None,

@@ -23,8 +23,9 @@ _ALONE, _LONE_WEIGHT = 0.15, 0.25  # A track this far from its second-nearest ha
 _UNUSUAL = 10  # times the median distance to the second-nearest track
 # Among many tracks, even strays find a like or two by chance. So a route needs more of them.
 _COMPANIONS, _TRACKS_A_COMPANION = (2, 6), 300
-_LONE = 3.5  # times the median distance to the last companion
-_STRAYS_WEIGHT, _STRAYS_SHARE = 3.0, 0.005  # All strays weigh this many tracks, or this share.
+_LONE = 5.0  # times the median distance to the last companion
+# All strays together weigh this many tracks, where routes are this narrow or wide, or this share.
+_STRAYS_WEIGHTS, _WIDTHS, _STRAYS_SHARE = (3, 10), (0.005, 0.015), 0.005
 _WIDTH = 1.5  # of the kernel, in distances to the second-nearest track
 
 
@@ -57,11 +58,13 @@ def find_neighbours(paths: Paths) -> Neighbours:
     lone = np.sqrt(company.max(axis=1, initial=0) / (paths.length**2 + floor))
     # Where even the usual track is out of its neighbours' reach, as in a city, it takes more.
     typical = float(np.median(lone))
-    stray = lone > max(typical * np.clip(_LONE * typical / _REACH, _LONE, _UNUSUAL), _REACH)
+    limit = max(typical * np.clip(_LONE * typical / _REACH, _LONE, _UNUSUAL), _REACH)
+    stray = lone > limit
     usual = ~stray & (apart <= _UNUSUAL * np.median(apart))
     weights = _LONE_WEIGHT + (1 - _LONE_WEIGHT) * np.exp(-((apart / _ALONE) ** 2))
     # A few strays may have clusters of their own, but a crowd of them must not outweigh lanes.
-    weights[stray] *= min(1, max(_STRAYS_WEIGHT, _STRAYS_SHARE * count) / max(1, stray.sum()))
+    total = max(float(np.interp(typical, _WIDTHS, _STRAYS_WEIGHTS)), _STRAYS_SHARE * count)
+    weights[stray] *= min(1, total / max(1, stray.sum()))
     return Neighbours(others, matrix, usual, stray, weights)
 
 

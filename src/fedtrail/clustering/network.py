@@ -101,7 +101,11 @@ def fit(network: Autoencoder, inputs: Tensor, steps: int, weights: Tensor | None
 
 
 def minimise(
-    loss: Callable[[Tensor], Tensor], trained: list[nn.Parameter], rows: int, steps: int, recipe: Recipe
+    loss: Callable[[Tensor], Tensor],
+    trained: list[nn.Parameter],
+    rows: int,
+    steps: int,
+    recipe: Recipe,
 ) -> None:
     """Run Adam for `steps` batches. `loss` is given the positions of a batch among the `rows`."""
     first, last = recipe.rates
