@@ -54,10 +54,11 @@ def pieces():
 
 
 def kinds():
-    compare({way: WAYS[way] for way in ("K not given", "federated")}, cut(public_sets(), "piece"))
+    ways = {way: WAYS[way] for way in ("K not given", "federated")}
+    compare(ways, cut(public_sets(), "piece"), SEEDS[:1])
     for kind in "end", "gap":
         print(kind)
-        compare(BEFORE_AND_AFTER, cut(public_sets(), kind))
+        compare(BEFORE_AND_AFTER, cut(public_sets(), kind), SEEDS[:1])
 
 
 def marks(tracks, k, seed):
@@ -93,7 +94,7 @@ def strays():
 TABLES = {
     "pieces": pieces,
     "kinds": kinds,
-    "scenes": lambda: compare(BEFORE_AND_AFTER, cut(SCENES, "piece")),
+    "scenes": lambda: compare(BEFORE_AND_AFTER, cut(SCENES, "piece"), SEEDS[:1]),
     "strays": strays,
 }
 

@@ -3,6 +3,7 @@
 FEDTRAIL_DATA=DIR python -m experiments.clustering.quality [cvrr] [scenes] [paper]
 """
 
+import functools
 import sys
 
 import numpy as np
@@ -20,8 +21,13 @@ from tests.harness.route_scenes import SCENES
 SEEDS = (100, 101, 102)  # No constant was chosen with these in view.
 
 
+@functools.lru_cache(maxsize=len(SEEDS))
+def trained(tracks, seed):
+    return federate(tracks, seed=seed)
+
+
 def federated(tracks, k, seed, min_group=5):
-    labels = federate(tracks, seed=seed, min_group=min_group).labels(k, min_group)
+    labels = trained(tracks, seed).labels(k, min_group)
     return np.array([labels[track] for track in tracks.ids])
 
 
@@ -74,7 +80,7 @@ def show(ways, results):
 ON_SCENES = ("default", "waypoints alone", "K not given", "federated")
 TABLES = {
     "cvrr": lambda: compare(WAYS, public_sets()),
-    "scenes": lambda: compare({name: WAYS[name] for name in ON_SCENES}, SCENES),
+    "scenes": lambda: compare({name: WAYS[name] for name in ON_SCENES}, SCENES, SEEDS[:1]),
     "paper": lambda: show(["paper's preset"], {name: [papers_score(name)] for name in CVRR}),
 }
 

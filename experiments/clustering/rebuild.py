@@ -33,7 +33,7 @@ STEPS = quantise(np.ones((1, 1)), federated.REACH).item()  # int16 steps in a la
 def seen(task, data, min_group):
     """For each trip, the row sent that stands for it; NaN if it is in no group."""
     sent = federated.summarise(task.model, data, SECRET, min_group)[0] / STEPS
-    rows, groups = data.features.smooth, np.arange(len(data.vehicles))
+    rows, groups = data.completed.smooth, np.arange(len(data.vehicles))
     if min_group > 1:
         rows, groups = data.groups.means, assign(data.features, data.vehicles, min_group)
     nearest = KDTree(sent).query(federated.encode(task.model, rows) @ TURN)[1]

@@ -41,7 +41,7 @@ def test_a_route_that_is_part_of_a_longer_one_holds_no_fragments():
     assert not find_fragments(trace(tracks)).any()
 
 
-@pytest.mark.parametrize(("share", "marked"), [(0.3, True), (1, False)])
+@pytest.mark.parametrize(("share", "marked"), [(0.3, 1), (1, 0)])
 def test_a_gap_makes_a_fragment_unless_every_track_has_one(share, marked):
     tracks, cut = damaged(lanes(34)[0], 34, "gap", share)
     assert find_fragments(trace(tracks))[cut].mean() == pytest.approx(marked, abs=0.1)

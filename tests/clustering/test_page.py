@@ -38,7 +38,8 @@ def tab(found, tmp_path_factory):
     write_clusters_page(path := tmp_path_factory.mktemp("page") / "routes.html", found)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, timeout=0)
-        page, complaints, requests = browser.new_page(viewport={"width": 1280, "height": 720}), [], []
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        complaints, requests = [], []
         page.set_default_timeout(300_000)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("request", lambda request: requests.append(request.url))

@@ -77,11 +77,8 @@ def complete(
 
 def _inputs(whole: Paths, width: float, rng: np.random.Generator) -> Callable[[Paths], Floats]:
     """What the VAE sees of a path: its cells, and what they blur, its ends, length and pace."""
-    cells, centre, unit = (
-        cover(whole, width, rng),
-        whole.waypoints.mean(axis=(0, 1)),
-        whole.usual_length,
-    )
+    cells = cover(whole, width, rng)
+    centre, unit = whole.waypoints.mean(axis=(0, 1)), whole.usual_length
     size, pace = whole.waypoints.std(axis=(0, 1)).max(), np.median(whole.pace)
 
     def inputs(paths: Paths) -> Floats:

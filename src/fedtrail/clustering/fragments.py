@@ -43,6 +43,7 @@ def find_fragments(paths: Paths) -> Flags:
     gapped = ~paths.seen.all(axis=1)
     filled = gapped[:, None] & ~gapped[hosts]
     densities = np.array([as_whole * ~filled, as_piece + as_whole * filled, as_end])
+    # Row 0 is "whole". A host counts only as far as it is whole itself.
     chances, shares = np.ones((3, len(paths))), np.full((3, 1), 1 / 3)
     for _ in range(_ITERATIONS):
         chances = shares * np.einsum("kij,ij->ki", densities, chances[0, hosts])
@@ -50,7 +51,7 @@ def find_fragments(paths: Paths) -> Flags:
         totals = chances.sum(axis=1, keepdims=True) + 0.1
         shares = totals / totals.sum()
     fragment: Flags = chances[1:].sum(axis=0) > 0.5
-    return fragment
+    return fragment & ~fragment.all()  # Without a whole track there is no route to be a part of.
 
 
 def _at_the_end(offsets: Floats) -> Floats:

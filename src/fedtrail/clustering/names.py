@@ -5,16 +5,8 @@ import numpy as np
 from fedtrail.clustering.paths import trace
 from fedtrail.trajectories.tracks import Tracks
 
-_COMPASS = [
-    "east",
-    "north-east",
-    "north",
-    "north-west",
-    "west",
-    "south-west",
-    "south",
-    "south-east",
-]
+_COMPASS = ("east", "north-east", "north", "north-west",
+            "west", "south-west", "south", "south-east")  # fmt: skip
 # A plane of the input's own has no north, so its directions are named by its axes.
 _AXES = ("+x", "+x +y", "+y", "−x +y", "−x", "−x −y", "−y", "+x −y")
 _TURN = np.radians(35)
