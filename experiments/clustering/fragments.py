@@ -10,13 +10,11 @@ from unittest.mock import patch
 import numpy as np
 
 from experiments.clustering.output import print_table
-from experiments.clustering.quality import SEEDS, WAYS, compare, public_sets
+from experiments.clustering.quality import MORE_SEEDS, SEEDS, WAYS, compare, public_sets
 from fedtrail.clustering import cluster, completion
 from fedtrail.clustering.alignment import find_hosts
 from tests.harness.clustering_task import federate
 from tests.harness.route_scenes import SCENES, STRAYS, damaged, with_strays
-
-MORE_SEEDS = range(100, 108)  # A cut of `labomni` is small, and its score varies widely.
 
 
 def by_best_host(tracks, features, **_):

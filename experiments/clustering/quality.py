@@ -1,6 +1,6 @@
 """The adjusted Rand index on the CVRR sets and on synthetic scenes, with ablations.
 
-FEDTRAIL_DATA=DIR python -m experiments.clustering.quality [cvrr] [scenes] [paper]
+FEDTRAIL_DATA=DIR python -m experiments.clustering.quality [cvrr] [federated] [scenes] [paper]
 """
 
 import functools
@@ -18,10 +18,11 @@ from fedtrail.clustering.paths import trace
 from tests.harness.clustering_task import federate
 from tests.harness.route_scenes import SCENES
 
-SEEDS = (100, 101, 102)  # No constant was chosen with these in view.
+SEEDS = (100, 101, 102)
+MORE_SEEDS = range(100, 108)  # A part of `labomni` is small, and its score varies widely.
 
 
-@functools.lru_cache(maxsize=len(SEEDS))
+@functools.lru_cache(maxsize=len(MORE_SEEDS))
 def trained(tracks, seed):
     return federate(tracks, seed=seed)
 
@@ -77,9 +78,13 @@ def show(ways, results):
     print_table(["", *ways], [[name, *(f"{v:.3f}" for v in row)] for name, row in results.items()])
 
 
+ALONE = ("default", "without the VAE", "waypoints alone", "K not given")
 ON_SCENES = ("default", "waypoints alone", "K not given", "federated")
 TABLES = {
-    "cvrr": lambda: compare(WAYS, public_sets()),
+    "cvrr": lambda: compare({name: WAYS[name] for name in ALONE}, public_sets()),
+    "federated": lambda: compare(
+        {name: way for name, way in WAYS.items() if name not in ALONE}, public_sets(), MORE_SEEDS
+    ),
     "scenes": lambda: compare({name: WAYS[name] for name in ON_SCENES}, SCENES, SEEDS[:1]),
     "paper": lambda: show(["paper's preset"], {name: [papers_score(name)] for name in CVRR}),
 }

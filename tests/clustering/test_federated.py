@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fedtrail.clustering import cluster, federated
 from fedtrail.clustering.privacy import form_groups, group_means, quantise, rotation
-from fedtrail.clustering.regrouping import regroup
+from fedtrail.clustering.regrouping import joined, regroup
 from fedtrail.errors import InputError
 from fedtrail.trajectories.projection import reproject
 from tests.harness.clustering_task import SECRET, federate
@@ -99,6 +99,12 @@ def test_four_vehicles_on_a_rare_route_borrow_a_fifth():
     vehicles = np.arange(16)
     groups = regroup(rows, vehicles, form_groups(rows, vehicles, 5), 5, price=1)
     assert (groups == groups[-1]).tolist() == [False] * 11 + [True] * 5
+
+
+def test_the_groups_of_one_route_are_sent_as_one():
+    rows, groups = np.repeat([0, 0.3, 9, 99], 5)[:, None], np.repeat([0, 1, 2, -1], 5)
+    one, same, other, none = joined(rows, np.arange(20), groups, within=1)[::5]
+    assert (one == same != other, none) == (True, -1)
 
 
 def test_a_vehicle_counts_once_and_a_stray_not_at_all():

@@ -36,7 +36,7 @@ _STEPS = 20  # batches a round
 REACH = 8 * math.sqrt(LATENTS)  # eight times the RMS length of a latent
 # A medoid is a mean of own features, and among an owner's few tracks smoothing mixes routes. So a
 # whole track is labelled by a point this far from its smoothed features towards its own.
-_OWN = 0.4
+_OWN = 0.5
 _DEFAULT_UNIT = 256.0
 _LEAST_GRID = 4096.0  # metres
 

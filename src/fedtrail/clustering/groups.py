@@ -10,11 +10,13 @@ from fedtrail.clustering.arrays import Flags, Floats, Integers, weighted_quantil
 from fedtrail.clustering.features import FEATURES, Features, describe, paths_of, stretch
 from fedtrail.clustering.paths import WAYPOINTS
 from fedtrail.clustering.privacy import form_groups, group_means, vehicle_means, vehicle_shares
-from fedtrail.clustering.regrouping import regroup
+from fedtrail.clustering.regrouping import joined, regroup
 
 _COMPARED = 16  # Tracks are grouped by their coarsest features.
 _MANY = 100  # vehicles; among fewer, a lone track may be on a route that other owners have
+_MANY_FRAGMENTS = 0.2  # of the tracks; fewer may be a small owner's tracks on short routes
 _FEW = 300  # vehicles; with more, a route that matters has enough for a group of its own
+_JOIN = 0.4  # of the scatter, within which two groups are on one route
 _ON_ROUTES = 0.8  # the usual track's weight, which is 1 where it has close company
 _FAR = 10  # times the distance from the middle within which nine vehicles in ten stay
 _VEHICLES_A_COEFFICIENT, _MOST_FULL = 30, 8
@@ -42,7 +44,10 @@ def assign(features: Features, vehicles: Integers, min_group: int) -> Integers:
     if len(np.unique(vehicles)) < min_group:
         return groups
     # Groups of fragments or strays would stand for no route, and take medoids from those that do.
-    if len(np.unique(vehicles[~features.fragment])) >= min_group:
+    if (
+        features.fragment.mean() > _MANY_FRAGMENTS
+        and len(np.unique(vehicles[~features.fragment])) >= min_group
+    ):
         chosen = ~features.fragment
     if len(np.unique(vehicles[~features.stray])) >= _MANY and (
         len(np.unique(vehicles[features.whole])) >= min_group
@@ -56,10 +61,13 @@ def assign(features: Features, vehicles: Integers, min_group: int) -> Integers:
     found = form_groups(rows, vehicles, min_group)
     # Where tracks share no routes, as in a city, closer groups would only give more of each away.
     company = weighted_quantile(features.weights[chosen], vehicle_shares(vehicles), 0.5)
-    if company > _ON_ROUTES and 2 * min_group <= len(np.unique(vehicles)) < _FEW:
+    if company > _ON_ROUTES and (count := len(np.unique(vehicles))) >= 2 * min_group:
         own = features.own[chosen] @ matrix
-        price = float(np.median(KDTree(own).query(own, k=[3])[0]))
-        found = regroup(rows, vehicles, found, min_group, price)
+        # How far a track usually is from its second-nearest.
+        scatter = float(np.median(KDTree(own).query(own[:: 1 + len(own) // 1000], k=[3])[0]))
+        if count < _FEW:
+            found = regroup(rows, vehicles, found, min_group, price=scatter)
+        found = joined(rows, vehicles, found, _JOIN * scatter)
     groups[chosen] = found
     return groups
 

@@ -1,12 +1,14 @@
-"""Better groups for an owner with few vehicles on some routes.
+"""Better groups for an owner whose tracks follow routes.
 
-Joining each small group to its nearest hides a rare route inside a busy one. Here three vehicles on
-a rare route can take two from a route that can spare them, and rare routes can share a group.
+Joining each small group to its nearest hides a rare route inside a busy one, and leaves a busy one
+in many parts. Here three vehicles on a rare route can take two from a route that can spare them,
+rare routes can share a group, and the parts of a busy route are joined.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -14,6 +16,7 @@ from fedtrail.clustering.arrays import Floats, Integers
 from fedtrail.clustering.privacy import group_means, trimmed, vehicle_shares
 
 _TRIES, _ITERATIONS = 150, 3
+_MOST_JOINED = 5000  # groups; joining needs the distance between every two
 
 
 class _Grouping(NamedTuple):
@@ -46,6 +49,19 @@ def regroup(
             tried = _settle(rows, vehicles, centres, min_group)
             best = min(best, tried, key=lambda g: g.gaps.sum() + price * len(g.centres))
     return trimmed(rows, vehicles, best.groups, min_group)
+
+
+def joined(rows: Floats, vehicles: Integers, groups: Integers, within: float) -> Integers:
+    """The groups, with those joined whose means all lie within this distance of each other.
+
+    They are on one route. Their common mean is more exact, and says less about any one vehicle.
+    """
+    kept = groups >= 0
+    centres = group_means(rows[kept], vehicles[kept], groups[kept])
+    if not 1 < len(centres) <= _MOST_JOINED:
+        return groups
+    larger = fcluster(linkage(centres, "complete"), within, "distance") - 1
+    return np.where(kept, larger[groups], -1).astype(np.int64)
 
 
 def _settle(rows: Floats, vehicles: Integers, centres: Floats, min_group: int) -> _Grouping:
