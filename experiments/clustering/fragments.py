@@ -16,6 +16,8 @@ from fedtrail.clustering.alignment import find_hosts
 from tests.harness.clustering_task import federate
 from tests.harness.route_scenes import SCENES, STRAYS, damaged, with_strays
 
+STRAYS_SEED = 20  # for the first kind of stray; each further kind takes the next
+
 
 def by_best_host(tracks, features, **_):
     """A control with no network: a fragment takes the shape of the whole track it fits best."""
@@ -74,7 +76,7 @@ def strays():
         rows = {}
         for name, draw in public_sets().items():
             shares = []
-            for seed, kind in enumerate(STRAYS, SEEDS[0]):
+            for seed, kind in enumerate(STRAYS, STRAYS_SEED):
                 tracks, truth = draw(seed)
                 tracks, truth = with_strays(
                     damaged(tracks, seed, share=share)[0], truth, seed, kind

@@ -2,6 +2,7 @@ import copy
 import json
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import settings as trials
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from safetensors.torch import load_file
 from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
@@ -168,6 +170,13 @@ def test_a_round_depends_only_on_the_model_the_data_and_torchs_seed(task):
         states.append(model.state_dict())
     torch.testing.assert_close(states[0], states[1], rtol=0, atol=0)
     assert not torch.equal(states[0]["vae.projection"], states[2]["vae.projection"])
+
+
+def test_an_encoder_stored_by_release_0_2_0_gives_the_latents_that_it_gave_there(task):
+    model = federated.build(task.settings)
+    model.load_state_dict(load_file(Path(__file__).with_name("encoder-0.2.0.safetensors")))
+    latents = federated.encode(model, np.linspace(-1, 1, 33)[None] / 4)
+    assert latents[0, :3] == pytest.approx([-5.983898257, -6.157825990, -2.616210484])
 
 
 def test_a_worse_model_scores_lower(task):

@@ -41,7 +41,7 @@ def find_hosts(paths: Paths) -> Alignment:
     references = np.random.default_rng(0).permutation(len(paths))[:_REFERENCES]
     lots = np.linspace(0, 1, len(references))
     wanted = min(_HOSTS, len(references) - 1)
-    probes = np.linspace(*_PARTS.T, len(_PROBES), axis=1)[:, None]
+    probes = np.linspace(_PARTS[:, 0], _PARTS[:, 1], len(_PROBES), axis=1)[:, None]
     terms = square_terms(_along(places, references[:, None], probes)[0])
     terms = np.ascontiguousarray(terms.reshape(len(_PARTS) * len(references), -1).T)
     own, ahead = places[:, _PROBES], headings(places)[:, _PROBES]

@@ -47,9 +47,8 @@ def cover(paths: Paths, width: float, rng: np.random.Generator) -> Cells:
     forms[..., -1] += 2 / _TURN**2
     forms = np.dstack([forms, -2 / _TURN**2 * ahead.real, -2 / _TURN**2 * ahead.imag])
     sample = rng.permutation(places.size)[:_CANDIDATES]
-    forms, terms = (
-        rows.reshape(places.size, -1)[sample] for rows in (forms, _terms(paths, centre))
-    )
+    forms = forms.reshape(places.size, -1)[sample]
+    terms = _terms(paths, centre).reshape(places.size, -1)[sample]
     chosen, squares = [0], np.full(len(sample), _COVERED)
     while len(chosen) < _CELLS:
         squares = np.minimum(squares, terms @ forms[chosen[-1]])

@@ -16,8 +16,8 @@ def route_colours(places: Floats) -> list[tuple[str, str]]:
     `places` is (routes, points, 2). Routes choose in order, each the colour that differs most from
     those already taken, and above all from its neighbours'.
     """
-    lightness, hue = np.meshgrid(_LIGHTNESSES, np.arange(_HUES) * 360 / _HUES + 255, indexing="ij")
-    lightness, hue = lightness.ravel(), hue.ravel() % 360
+    lightness = np.repeat(_LIGHTNESSES, _HUES)
+    hue = (255 + np.arange(len(lightness)) * 360 / _HUES) % 360  # The first is blue.
     seen = np.column_stack([lightness, *(_CHROMA * f(np.radians(hue)) for f in (np.cos, np.sin))])
     unlike = cdist(seen, seen)
     chosen: list[int] = []

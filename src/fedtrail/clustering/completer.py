@@ -8,7 +8,8 @@ from torch.nn.functional import cross_entropy
 from fedtrail.clustering.arrays import Floats, Integers
 from fedtrail.clustering.network import Recipe, minimise
 
-_RECIPE = Recipe(encoder=(128,), decoder=(128,), rates=(1e-2, 1e-3))
+_RECIPE = Recipe(rates=(1e-2, 1e-3))  # for its latents, batches and learning rates
+_HIDDEN = 128
 _PASSES, _LEAST_STEPS = 8, 100
 
 
@@ -21,8 +22,8 @@ class Completer(nn.Module):
 
     def __init__(self, inputs: int, routes: int) -> None:
         super().__init__()
-        self.encoder = _network(inputs, *_RECIPE.encoder, 2 * _RECIPE.latents)
-        self.decoder = _network(_RECIPE.latents, *_RECIPE.decoder, routes)
+        self.encoder = _network(inputs, 2 * _RECIPE.latents)
+        self.decoder = _network(_RECIPE.latents, routes)
 
     def loss(self, pieces: Tensor, routes: Tensor, beta: float) -> Tensor:
         """The mean negative evidence lower bound, with the KL divergence weighted by `beta`."""
@@ -58,5 +59,5 @@ def train_completer(
     return model
 
 
-def _network(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+def _network(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs))

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from fedtrail.clustering.alignment import find_hosts
 from fedtrail.clustering.arrays import Flags, Floats
-from fedtrail.clustering.paths import Paths
+from fedtrail.clustering.paths import WAYPOINTS, Paths
 
 _LEAST = 8  # Among fewer tracks, none can be told from a fragment.
 _ENDS = 0.05  # of a route's length: how far the ends of its whole tracks scatter
@@ -40,7 +40,7 @@ def find_fragments(paths: Paths) -> Flags:
     as_piece = follows * shorter * _CUT * starts_on * ends_on
     as_end = follows * shorter * _CUT_AT_ONE_END * one_end
     # A gap makes a fragment only where the host has none. In a tunnel every track has one.
-    gapped = ~paths.seen.all(axis=1)
+    gapped = paths.seen.sum(axis=1) < WAYPOINTS
     filled = gapped[:, None] & ~gapped[hosts]
     densities = np.array([as_whole * ~filled, as_piece + as_whole * filled, as_end])
     # Row 0 is "whole". A host counts only as far as it is whole itself.
