@@ -2,18 +2,22 @@ import copy
 import json
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
+from hypothesis import settings as trials
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from safetensors.torch import load_file
 from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
 from fedtrail.clustering import cluster, federated
 from fedtrail.clustering.privacy import form_groups, group_means, quantise, rotation
+from fedtrail.clustering.regrouping import joined, regroup
 from fedtrail.errors import InputError
 from fedtrail.trajectories.projection import reproject
 from tests.harness.clustering_task import SECRET, federate
@@ -79,6 +83,32 @@ def test_no_group_is_ever_smaller_than_asked(latents, vehicles, min_group):
         assert len(set(vehicles[groups == group])) >= min_group
 
 
+@trials(max_examples=15, deadline=None)
+@given(
+    arrays(np.float64, (30, 2), elements=st.integers(-9, 9), fill=st.nothing()),
+    arrays(np.int64, 15, elements=st.integers(0, 14), fill=st.nothing()),
+    st.integers(2, 6),
+)
+def test_regrouping_leaves_no_group_smaller_than_asked(rows, again, min_group):
+    vehicles = np.r_[np.arange(15), again]
+    groups = regroup(rows, vehicles, form_groups(rows, vehicles, min_group), min_group, price=0)
+    for group in range(groups.max() + 1):
+        assert len(set(vehicles[groups == group])) >= min_group
+
+
+def test_four_vehicles_on_a_rare_route_borrow_a_fifth():
+    rows = np.r_[np.linspace(0, 1, 12), 50, 51, 52, 53][:, None]
+    vehicles = np.arange(16)
+    groups = regroup(rows, vehicles, form_groups(rows, vehicles, 5), 5, price=1)
+    assert (groups == groups[-1]).tolist() == [False] * 11 + [True] * 5
+
+
+def test_the_groups_of_one_route_are_sent_as_one():
+    rows, groups = np.repeat([0, 0.3, 9, 99], 5)[:, None], np.repeat([0, 1, 2, -1], 5)
+    one, same, other, none = joined(rows, np.arange(20), groups, within=1)[::5]
+    assert (one == same != other, none) == (True, -1)
+
+
 def test_a_vehicle_counts_once_and_a_stray_not_at_all():
     latents = np.array([10.0] * 3 + [11, 12, 13, 14, 900])[:, None]
     vehicles = np.array([0, 0, 0, 1, 2, 3, 4, 5])
@@ -140,6 +170,13 @@ def test_a_round_depends_only_on_the_model_the_data_and_torchs_seed(task):
         states.append(model.state_dict())
     torch.testing.assert_close(states[0], states[1], rtol=0, atol=0)
     assert not torch.equal(states[0]["vae.projection"], states[2]["vae.projection"])
+
+
+def test_an_encoder_stored_by_release_0_2_0_gives_the_latents_that_it_gave_there(task):
+    model = federated.build(task.settings)
+    model.load_state_dict(load_file(Path(__file__).with_name("encoder-0.2.0.safetensors")))
+    latents = federated.encode(model, np.linspace(-1, 1, 33)[None] / 4)
+    assert latents[0, :3] == pytest.approx([-5.983898257, -6.157825990, -2.616210484])
 
 
 def test_a_worse_model_scores_lower(task):
