@@ -39,6 +39,7 @@ def with_irregular_events(tracks, share, seed):
         time=np.concatenate([time for time, _ in parts]),
         xy=np.column_stack([place.real, place.imag]),
         labels=None,
+        speed=None,
     )
     return altered, truth
 

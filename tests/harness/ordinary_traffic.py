@@ -1,10 +1,21 @@
 """Ordinary simulated traffic that must raise no alert."""
 
+import numpy as np
+
 from fedtrail.trajectories.traffic import Lane
 
 
 def _straight(name, y, speed=25, **details):
     return Lane(name, ((0, y), (900, y)), speed, **details)
+
+
+def _roundabout(entry, exits):
+    """From one of four arms, round the island, and out `exits` arms further on."""
+    ring = 14 * np.exp(1j * np.linspace(0.5, exits * np.pi / 2 - 0.5, 6 * exits))
+    leaving = np.array([26 - 2.5j, 90 - 2j]) * 1j**exits
+    corners = np.concatenate([[90 + 2j, 26 + 2.5j], ring, leaving]) * 1j**entry
+    line = tuple(zip(corners.real, corners.imag, strict=True))
+    return Lane(f"{entry}-{exits}", line, 12, vehicles=8, headway=12, rounding=3, spread=0.4)
 
 
 _WINDING = ((0, 0), (200, 0), (300, 90), (420, 20), (520, 120), (520, 300), (380, 300))
@@ -35,6 +46,7 @@ ORDINARY = {
         Lane("corner", ((0, -50), (200, -50), (200, -300)), 14, rounding=6),
         Lane("u-turn", ((400, -100), (600, -100), (600, -114), (400, -114)), 12, rounding=5),
     ],
+    "roundabout": [_roundabout(entry, exits) for entry in range(4) for exits in (1, 2, 3)],
     "two-way road": [
         _straight("busy", 0, 20, vehicles=60, headway=3),
         Lane("quiet", ((900, 3.5), (0, 3.5)), 20, vehicles=3, headway=40),

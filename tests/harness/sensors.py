@@ -23,6 +23,7 @@ def resampled(tracks, rate, noise, seed=0):
         time=np.concatenate(times),
         xy=xy + np.random.default_rng(seed).normal(0, noise, xy.shape),
         labels=None,
+        speed=None,
     )
 
 

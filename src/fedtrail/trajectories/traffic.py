@@ -30,6 +30,7 @@ class Lane:
     # A red light or a blockage: (metres along the lane, from second, to second).
     closures: tuple[tuple[float, float, float], ...] = ()
     changing: float = 0.0  # share of the drivers who move one lane to the right
+    spread: float = 0.15  # metres; the standard deviation of a driver's place in the lane
 
 
 def drive(lanes: Sequence[Lane], *, rate: float = 10, noise: float = 0.03, seed: int = 0) -> Tracks:
@@ -47,7 +48,8 @@ def drive(lanes: Sequence[Lane], *, rate: float = 10, noise: float = 0.03, seed:
         time = np.arange(np.ceil(seen[0] * _TICK * rate), seen[-1] * _TICK * rate) / rate
         distance = np.interp(time, seen * _TICK, history[seen, vehicle])
         phase = distance / random.uniform(120, 300) + random.random()
-        left = random.normal(0, 0.15) + random.uniform(0.05, 0.25) * np.sin(2 * np.pi * phase)
+        left = random.normal(0, lane.spread)
+        left += random.uniform(0.05, 0.25) * np.sin(2 * np.pi * phase)
         if random.random() < lane.changing:
             start, length = random.uniform(0.1, 0.7) * len(path), random.uniform(3, 6) * lane.speed
             progress = np.clip((distance - start) / length, 0, 1)
