@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedtrail.detection.repairs import repeated_fixes, steady_times
+from fedtrail.detection.reported_speed import path_at_reported_speed
 from fedtrail.errors import InputError
 from fedtrail.trajectories.arrays import Complexes, Flags, Floats, Indices, as_complex
-from fedtrail.trajectories.ranges import changes, joined_ranges
+from fedtrail.trajectories.ranges import changes
 from fedtrail.trajectories.tracks import Tracks
 
 TICK = 0.25  # seconds between samples
@@ -49,46 +51,49 @@ def times(tracks: Tracks) -> Floats:
 
 
 def resample(tracks: Tracks) -> Grid:
-    """Cut tracks at their silences, and resample every stretch that is long enough to judge."""
-    time = times(tracks)
-    breaks = np.ones(len(time) + 1, bool)
-    breaks[1:-1] = np.diff(time) > LONGEST_STEP
-    breaks[tracks.offsets] = True
-    bounds = np.flatnonzero(breaks)
-    usable = time[bounds[1:] - 1] - time[bounds[:-1]] >= _SHORTEST_STRETCH
-    first, stop = bounds[:-1][usable], bounds[1:][usable]
-    if not len(first):
+    """Cut tracks at their silences, and resample every stretch that is long enough to judge.
+
+    A logger's faults are undone first. The velocity follows the tracks' speeds, if they have any.
+    """
+    time, place = times(tracks), as_complex(tracks.xy)
+    kept, bounds = _stretches(time, place, tracks.offsets)
+    if not len(kept):
         none, empty = np.zeros(0, np.int64), np.zeros(0)
         return Grid(np.zeros(1, np.int64), none, none, empty, empty + 0j, empty + 0j, empty, none)
-
-    if (hours := (time[stop - 1] - time[first]).sum() / 3600) > MAX_HOURS:
+    first, last = kept[bounds[:-1]], kept[bounds[1:] - 1]
+    if (hours := (time[last] - time[first]).sum() / 3600) > MAX_HOURS:
         raise InputError(
             f"The tracks hold {hours:,.0f} hours of driving, and detection takes at most "
             f"{MAX_HOURS:,} at once. Split the file by day or by region."
         )
 
     # One clock runs through all stretches, so that one call interpolates them all.
-    kept = joined_ranges(first, stop)
-    slots = np.ceil(time[stop - 1] - time[first]) + 1
-    zero = np.cumsum(slots) - slots
-    clock = time[kept] - np.repeat(time[first], stop - first) + np.repeat(zero, stop - first)
+    slots = np.ceil(time[last] - time[first]) + 1
+    zero, counts, place = np.cumsum(slots) - slots, np.diff(bounds), place[kept]
+    clock = time[kept] - np.repeat(time[first], counts) + np.repeat(zero, counts)
+    clock = steady_times(clock, place, bounds)
 
     # Averaging the points of each tick keeps fast sampling's noise from aliasing.
     bins = np.flatnonzero(changes((clock / TICK + 0.01).astype(np.int64)))
     weight = 1 / np.diff(bins, append=len(clock))
     knots = np.add.reduceat(clock, bins) * weight
-    places = np.add.reduceat(as_complex(tracks.xy)[kept], bins) * weight
-    edges = np.searchsorted(knots, np.append(zero, np.inf) - TICK)
+    places: Complexes = np.add.reduceat(place, bins)
+    places *= weight
+    edges = np.searchsorted(bins, bounds)
     begin, end = knots[edges[:-1]], knots[edges[1:] - 1]
 
     sizes = ((end - begin) / (2 * TICK) + 0.001).astype(np.int64) * 2
     offsets = np.concatenate([[0], np.cumsum(sizes)])
     stretch = np.repeat(np.arange(len(sizes)), sizes)
     ticks = np.arange(offsets[-1]) * TICK + (begin - offsets[:-1] * TICK)[stretch]
-    position = np.interp(ticks, knots, places)
-    last = offsets[1:] - 1
-    ahead = np.roll(position, -1)
-    ahead[last] = np.interp(np.minimum(ticks[last] + TICK, end), knots, places)
+    position = driven = np.interp(ticks, knots, places)
+    if tracks.speed is not None:
+        speed = np.add.reduceat(tracks.speed[kept], bins) * weight
+        places = path_at_reported_speed(knots, places, speed, edges)
+        driven = np.interp(ticks, knots, places)
+    final = offsets[1:] - 1
+    ahead = np.roll(driven, -1)
+    ahead[final] = np.interp(np.minimum(ticks[final] + TICK, end), knots, places)
     before = np.interp(ticks + TICK / 2, knots, np.arange(len(knots))).astype(np.int64)
     return Grid(
         offsets=offsets,
@@ -96,7 +101,20 @@ def resample(tracks: Tracks) -> Grid:
         stretch=stretch,
         time=ticks + (time[first] - zero)[stretch],
         position=position,
-        velocity=((ahead - position) / TICK).astype(np.complex64),
-        step=np.maximum(clock[bins[before + 1]] - clock[bins[before + 1] - 1], TICK),
+        velocity=((ahead - driven) / TICK).astype(np.complex64),
+        step=np.maximum(clock[bins[1:]] - clock[bins[1:] - 1], TICK)[before],
         point=kept[bins[before]],
     )
+
+
+def _stretches(time: Floats, place: Complexes, offsets: Indices) -> tuple[Indices, Indices]:
+    """The points that are worth resampling, and where among them each stretch starts and stops."""
+    fresh = np.flatnonzero(~repeated_fixes(time, place, offsets))
+    time = time[fresh]
+    breaks = np.ones(len(time) + 1, bool)
+    breaks[1:-1] = np.diff(time) > LONGEST_STEP
+    breaks[np.searchsorted(fresh, offsets)] = True
+    bounds = np.flatnonzero(breaks)
+    usable = time[bounds[1:] - 1] - time[bounds[:-1]] >= _SHORTEST_STRETCH
+    counts = np.diff(bounds)
+    return fresh[np.repeat(usable, counts)], np.append(0, np.cumsum(counts[usable]))

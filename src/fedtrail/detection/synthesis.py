@@ -23,7 +23,8 @@ def with_anomalies(tracks: Tracks, share: float, seed: int) -> Tracks:
     """A copy in which `share` of the tracks have one typical anomaly each, the five in turn.
 
     `labels` marks the altered points. Tracks that are too short, slow or sparse stay as they are,
-    and so do those that are labelled with an anomaly already.
+    and so do those that are labelled with an anomaly already. The copy has no reported speeds,
+    which would contradict the altered positions.
     """
     if not 0 <= share <= 1:
         raise InputError(f"The share of altered tracks is {share}. Give one from 0 to 1.")
@@ -51,6 +52,7 @@ def with_anomalies(tracks: Tracks, share: float, seed: int) -> Tracks:
         xy=np.column_stack([place.real, place.imag]),
         time=np.asarray(time, np.float64),
         labels=labels,
+        speed=None,
     )
 
 
