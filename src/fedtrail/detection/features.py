@@ -20,6 +20,9 @@ CHANNELS = 11  # The last is 1 on a stretch and 0 on padding.
 
 _TREND = 2.0  # seconds; averages out a swerve, yet follows a bend
 _MOVING = 0.7  # m/s
+_WALKING = 2.0  # m/s
+_ABOUT = 6  # samples either side of a cusp
+_END = 7.0  # metres at either end of a move, which give its direction there
 _SHORTEST_MOVE = 2.0  # metres
 _TELLING_MOVE = 8.0  # metres; a shorter move may be a standing receiver's drift
 _UNSEEN = 10.0  # seconds
@@ -95,13 +98,19 @@ def _gears(velocity: Complexes, opposed: Flags | None) -> NDArray[np.int8]:
     breaks = (flat * np.roll(flat, 1).conj()).real < 0
     breaks[::width] = True
     speed = np.abs(flat)
-    starts, stops = runs(speed > _MOVING, breaks)
-    length = means(speed, starts, stops) * (stops - starts) * TICK
+    # Noise can round a cusp off, but no vehicle turns about within seconds at a walking pace.
+    turning_about = (np.roll(flat, _ABOUT) * np.roll(flat, -_ABOUT).conj()).real < -1
+    starts, stops = runs(speed > np.where(turning_about, _WALKING, _MOVING), breaks)
+    driven = np.append(0, np.cumsum(speed, dtype=np.float64)) * TICK
+    length = driven[stops] - driven[starts]
     moves = length >= _SHORTEST_MOVE
     starts, stops, length = starts[moves], stops[moves], length[moves]
 
-    inset = np.minimum((stops - starts) // 2, 4)
-    entry, leave = (flat[at] / speed[at] for at in (starts + inset, stops - 1 - inset))
+    path = np.append(0, np.cumsum(flat, dtype=np.complex128))
+    end = np.minimum(length, _END)
+    entry = path[np.searchsorted(driven, driven[starts] + end - 1e-6)] - path[starts]
+    leave = path[stops] - path[np.searchsorted(driven, driven[stops] - end + 1e-6) - 1]
+    entry, leave = (way / np.maximum(np.abs(way), 1e-9) for way in (entry, leave))
     row = starts // width
     cusp = (row[1:] == row[:-1]) & ((entry[1:] * leave[:-1].conj()).real < -0.3)
     forwards = (length > _LONGEST_BACKING) | (length > _FASTEST_BACKING * TICK * (stops - starts))

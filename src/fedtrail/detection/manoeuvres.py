@@ -47,7 +47,7 @@ WIDE = Severity(
     swerve=(0.65, 3),
     swerve_period=(2, 6.3),
     swerves=(1.9, 5),
-    backing=(1.2, 7),
+    backing=(1.3, 7),
     backing_time=(2.5, 11),
     pull_away=(1, 7),
 )
@@ -81,7 +81,7 @@ class Batch:
         """A value a row, most often near `low`, where an anomaly is hardest to tell."""
         return low * (high / low) ** (self.draw(0, 1) ** 2)
 
-    def chance(self, share: float) -> Flags:
+    def chance(self, share: float | Floats) -> Flags:
         """True for about this share of the rows."""
         return self.draw(0, 1) < share
 
@@ -130,7 +130,13 @@ Manoeuvre = Callable[[Batch], Altered]
 def sudden_acceleration(batch: Batch) -> Altered:
     """Gain speed far faster than traffic does."""
     rate = batch.mild(*batch.severity.acceleration)
-    return _surge(batch, rate, batch.mild(*batch.severity.acceleration_time))
+    return _speed_up(batch, rate, batch.mild(*batch.severity.acceleration_time))
+
+
+def racing_start(batch: Batch) -> Altered:
+    """Stop, and pull away far faster than traffic does."""
+    rate = batch.mild(*batch.severity.acceleration)
+    return _standing_start(batch, rate, batch.mild(*batch.severity.acceleration_time))
 
 
 def long_stop(batch: Batch) -> Altered:
@@ -178,7 +184,12 @@ def brisk_acceleration(batch: Batch) -> Altered:
     """Gain speed firmly, or sharply for just a moment."""
     brief = batch.chance(0.25)
     rate = np.where(brief, batch.draw(3, 7), batch.draw(1.5, 3.2))
-    return _surge(batch, rate, np.where(brief, batch.draw(2, 5) / rate, batch.draw(2, 8)))
+    return _speed_up(batch, rate, np.where(brief, batch.draw(2, 5) / rate, batch.draw(2, 8)))
+
+
+def brisk_start(batch: Batch) -> Altered:
+    """Stop, and pull away firmly."""
+    return _standing_start(batch, batch.draw(1.8, 3.3), batch.draw(2, 8))
 
 
 def braking(batch: Batch) -> Altered:
@@ -218,6 +229,14 @@ def short_stop(batch: Batch) -> Altered:
     return batch.along(_halted(batch, clock, duration) - roll, during)
 
 
+def parking(batch: Batch) -> Altered:
+    """Stop, and back up slower than a walk."""
+    duration = batch.draw(3, 14)
+    clock = batch.clock(duration)
+    backing = batch.draw(0.5, 1) * batch.ramp(np.minimum(clock, duration - clock))
+    return batch.along(_halted(batch, clock, duration) - backing, backing > 0)
+
+
 def lane_changes(batch: Batch) -> Altered:
     """Change lane, and perhaps change again or back. Some files show that as a jump."""
     duration = np.where(batch.chance(0.1), TICK, batch.scale(1.8, 8))
@@ -240,8 +259,20 @@ def wandering(batch: Batch) -> Altered:
     return Altered(batch.speed, size * wave, during)
 
 
-def _surge(batch: Batch, rate: Floats, duration: Floats) -> Altered:
+def _standing_start(batch: Batch, rate: Floats, duration: Floats) -> Altered:
     clock = batch.clock(duration)
+    slowing = np.maximum(-clock - batch.draw(0.5, 12), 0) * batch.scale(1.2, 6)
+    # Afterwards the vehicle eases back to the recorded speed, as its burst fades.
+    base = np.minimum(batch.speed, slowing + np.maximum(clock - duration, 0) * batch.draw(0, 1.5))
+    return _burst(batch, base, clock, rate, duration)
+
+
+def _speed_up(batch: Batch, rate: Floats, duration: Floats) -> Altered:
+    return _burst(batch, batch.speed, batch.clock(duration), rate, duration)
+
+
+def _burst(batch: Batch, base: Floats, clock: Floats, rate: Floats, duration: Floats) -> Altered:
+    """Gain speed over `base` while `clock` runs from 0 to `duration`, and later lose it again."""
     during = (clock >= 0) & (clock <= duration)
     push = during * (1 + np.clip(batch.draw(-0.4, 0.6), 0, 1) * batch.wobble(1, 4))
     gain = rate * duration
@@ -249,7 +280,7 @@ def _surge(batch: Batch, rate: Floats, duration: Floats) -> Altered:
     hold = np.maximum(batch.draw(-6, 14), 0)
     fall = batch.ramp((clock - duration - hold) * batch.scale(0.5, 10) / gain)
     marked = (clock > -0.3) & (clock < duration + 0.1)
-    return batch.along(batch.speed + gain * (rise - fall), marked)
+    return batch.along(base + gain * (rise - fall), marked)
 
 
 def _sped(batch: Batch, change: Floats) -> Floats:

@@ -97,4 +97,4 @@ def _loss(logits: Tensor, targets: Tensor, somewhere: Tensor) -> Tensor:
     worst_normal = nn.functional.avg_pool1d(by_step * (targets == Behaviour.NORMAL), 3, 1).amax(1)
     shown = surprise.gather(1, somewhere[:, None])[:, 0].masked_fill(somewhere == 0, torch.inf)
     best_anomalous = shown.amin(1).masked_fill(~somewhere.any(1), 0)
-    return by_step.mean() + 0.15 * worst_normal.mean() + 0.05 * best_anomalous.mean()
+    return by_step.mean() + 0.15 * worst_normal.mean() + 0.12 * best_anomalous.mean()

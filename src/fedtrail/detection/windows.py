@@ -1,6 +1,6 @@
 """Training windows: a participant's own driving, altered, bent and seen by a worse sensor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +12,7 @@ from fedtrail.detection.features import channels, own_frame, smooth
 from fedtrail.detection.grid import LONGEST_STEP, TICK, resample
 from fedtrail.detection.labels import Behaviour, point_labels
 from fedtrail.detection.manoeuvres import WIDE, Batch, Manoeuvre
-from fedtrail.detection.sensing import sense
+from fedtrail.detection.sensing import Sensed, sense
 from fedtrail.detection.sparsity import MAX_STEP
 from fedtrail.errors import InputError
 from fedtrail.trajectories.arrays import Flags, Floats, Indices
@@ -22,20 +22,25 @@ from fedtrail.trajectories.tracks import Tracks
 WIDTH = 128  # samples
 UNSURE = -1  # a target that teaches nothing
 
-# Metres of position error, by label, beyond which an anomaly is lost in it.
-_MAX_ERROR = (np.inf, 1.0, np.inf, 0.7, 0.3, 1.0)
+# Metres of position error, by label, beyond which an anomaly is lost in it. That for a sudden
+# acceleration is for each `_GAIN` by which the speed grows.
+_MAX_ERROR = (np.inf, 1.0, np.inf, 0.7, 0.3, 1.6)
+_GAIN = 10.0  # m/s
 
 # What happens in a window, with its share of the windows.
 _SCENARIOS: list[tuple[Manoeuvre | None, Behaviour, float]] = [
-    (None, Behaviour.NORMAL, 0.24),
+    (None, Behaviour.NORMAL, 0.16),
     (manoeuvres.dithering, Behaviour.NORMAL, 0.03),
     (manoeuvres.brisk_acceleration, Behaviour.NORMAL, 0.08),
+    (manoeuvres.brisk_start, Behaviour.NORMAL, 0.03),
     (manoeuvres.braking, Behaviour.NORMAL, 0.04),
     (manoeuvres.uneven_speed, Behaviour.NORMAL, 0.06),
     (manoeuvres.short_stop, Behaviour.NORMAL, 0.03),
+    (manoeuvres.parking, Behaviour.NORMAL, 0.02),
     (manoeuvres.wandering, Behaviour.NORMAL, 0.06),
     (manoeuvres.sudden_acceleration, Behaviour.SUDDEN_ACCELERATION, 0.11),
-    (manoeuvres.long_stop, Behaviour.LONG_STOP, 0.06),
+    (manoeuvres.racing_start, Behaviour.SUDDEN_ACCELERATION, 0.04),
+    (manoeuvres.long_stop, Behaviour.LONG_STOP, 0.05),
     (manoeuvres.frequent_shifting, Behaviour.FREQUENT_SHIFTING, 0.11),
     (manoeuvres.swerving, Behaviour.SWERVING, 0.11),
     (manoeuvres.reverse_driving, Behaviour.REVERSE_DRIVING, 0.07),
@@ -68,8 +73,11 @@ class Windows:
 
 
 def recorded_motion(tracks: Tracks) -> RecordedMotion:
-    """Resample the tracks, and resolve their motion."""
-    given, grid = point_labels(tracks), resample(tracks)
+    """Resample the tracks, and resolve their motion.
+
+    Reported speeds are left out, so that the detector learns the faults of the positions.
+    """
+    given, grid = point_labels(tracks), resample(replace(tracks, speed=None))
     if not len(grid.time):
         raise InputError(
             f"No track has a point at least every {LONGEST_STEP} s for 2 s or more, so there is "
@@ -119,15 +127,16 @@ def draw(motion: RecordedMotion, count: int, random: Generator) -> Windows:
     heading = np.cumsum(np.clip(turn + _bends(batch, speed), -tightest, tightest), axis=1) * TICK
     velocity = (speed + 1j * sideways) * (np.cos(heading) + 1j * np.sin(heading))
     velocity = np.where(batch.chance(0.5), velocity, velocity.conj())
-    sensed, step, error = sense(batch, velocity, motion.step[samples])
+    changing_speed = np.abs(np.gradient(speed - unaltered, TICK, axis=1)) > 1.2
+    ordinary = changing_speed & ~events.any(axis=1, keepdims=True)
+    sensed = sense(batch, velocity, motion.step[samples], ordinary)
 
     valid = _visible(batch, joins, events > 0)
     targets = _targets(events, speed, unaltered)
-    lost = step > np.array(MAX_STEP)[targets]
-    targets[lost | (error > np.array(_MAX_ERROR)[targets])] = UNSURE
+    targets[_lost(targets, speed, sensed)] = UNSURE
     somewhere = np.maximum(targets, 0) * (events > 0) * valid
     targets[~valid | motion.vague[samples]] = UNSURE
-    inputs = channels(own_frame(sensed, valid), step, valid)
+    inputs = channels(own_frame(sensed.velocity, valid), sensed.step, valid)
     return Windows(inputs, targets[:, ::2], somewhere[:, ::2])
 
 
@@ -173,6 +182,15 @@ def _visible(batch: Batch, joins: Flags, events: Flags) -> Flags:
     return valid
 
 
+def _lost(targets: Indices, speed: Floats, sensed: Sensed) -> Flags:
+    """Where the sensor is too slow or too noisy to show the target."""
+    burst = targets == Behaviour.SUDDEN_ACCELERATION
+    gain = (np.maximum(np.diff(speed, axis=1), 0) * burst[:, 1:]).sum(axis=1, keepdims=True)
+    limit = np.array(_MAX_ERROR)[targets] * np.where(burst, (gain / _GAIN) ** 1.5, 1)
+    lost: Flags = (sensed.usual_step > np.array(MAX_STEP)[targets]) | (sensed.error > limit)
+    return lost
+
+
 def _targets(events: Indices, speed: Floats, unaltered: Floats) -> NDArray[np.int64]:
     """Label each sample, leaving out those that could fairly be called either way."""
     unsure = maximum_filter1d(events > 0, 9) & (events == 0)
@@ -183,6 +201,6 @@ def _targets(events: Indices, speed: Floats, unaltered: Floats) -> NDArray[np.in
     pace = np.abs(smooth(speed, 1))
     standing = smooth((pace < 0.25).astype(np.float32), 1.2) > 0.99
     unsure |= (pace < 0.6) & ~standing & (events == 0)
-    unsure |= (speed < -0.7) & (events == 0)
+    unsure |= (speed < -1.05) & (events == 0)
     targets = np.where(standing & (events == 0), Behaviour.LONG_STOP, events)
     return np.where(unsure & ~standing, UNSURE, targets)
