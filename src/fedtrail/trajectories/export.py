@@ -29,7 +29,7 @@ _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".gpx", ".kml", ".shp", "
 _OTHER_FORMATS |= {".gz", ".zip"}
 # How fedtrail's alerts, labels, GeoJSON and pages begin.
 _RESULT = re.compile(
-    rb"track_id,(label,start,end,score|cluster(,vehicle|,start|,end|,area)*)\n"
+    rb"track_id,(label,start,end,score(,severity,reason)?|cluster(,vehicle|,start|,end|,area)*)\n"
     rb'|\{"type":"FeatureCollection","generator":"fedtrail"'
     rb"|(?s:<!doctype html>.* fedtrail</title>)"
 )
