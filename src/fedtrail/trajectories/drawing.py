@@ -36,12 +36,28 @@ class View:
 
 @dataclass(frozen=True)
 class Layer:
-    """Paths that are drawn alike. `lead` paths end in an arrow, and may carry a label."""
+    """Paths that are drawn alike. `lead` paths end in an arrow, and may carry a label.
+
+    With `arrows`, lighter paths show their direction too, somewhere along the way.
+    """
 
     paths: Sequence[Floats]
     weight: Literal["context", "member", "plain", "lead"]
     colour: int | None = None  # None is grey.
     label: str = ""
+    arrows: bool = False
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One place, with a few words beside it, or with a dot that links to an element of the page."""
+
+    xy: Floats
+    colour: int
+    text: str = ""
+    below: bool = False  # where the text goes
+    tooltip: str = ""
+    anchor: str = ""
 
 
 def view_of(
@@ -51,12 +67,13 @@ def view_of(
     least: float = 0.0,
     trim: float = 0.0,
     upright: bool = False,
+    level: bool = False,
 ) -> View:
     """A view of (n, 2) points, with y up. A strip is turned to run from its first point's side.
 
     `aspect` is height over width, `least` the narrowest width or height to show, and `trim` the
     percentage of stray points that may fall outside each edge. An `upright` view is a map: it
-    is never turned or stretched.
+    is never turned or stretched. A `level` view is turned even if it is no strip.
     """
     centred = points - np.median(points, axis=0)
     along = np.linalg.eigh(centred.T @ centred)[1][:, 1]
@@ -64,7 +81,7 @@ def view_of(
     turn = np.array([[along[0], -along[1]], [along[1], along[0]]])
     low, high = np.percentile(points @ turn, [trim, 100 - trim], axis=0)
     slender = not upright and high[0] - low[0] > _SLENDER * max(high[1] - low[1], least)
-    if not slender:
+    if not slender and not level:
         turn = np.eye(2)
         low, high = np.percentile(points, [trim, 100 - trim], axis=0)
     size = np.maximum(high - low, max(least, 1e-9)) / (1 - 2 * _MARGIN)
@@ -77,9 +94,14 @@ def view_of(
 
 
 def path_plot(
-    view: View, layers: Sequence[Layer], *, description: str, unit: str | None = "m"
+    view: View,
+    layers: Sequence[Layer],
+    *,
+    description: str,
+    unit: str | None = "m",
+    pins: Sequence[Pin] = (),
 ) -> Markup:
-    """The layers, first at the bottom, over a scale bar in `unit` if the plane has one."""
+    """The layers, first at the bottom, and the pins, over a scale bar in `unit` if there is one."""
     drawn, arrows, labels = [], [], []
     taken: list[Floats] = []
     size = np.array([GRID, view.height])
@@ -89,6 +111,10 @@ def path_plot(
         # Members are separate elements so that they darken where many run together.
         data = [path_data(path) for path in placed]
         drawn.append((layer.weight, colour, data if layer.weight == "member" else ["".join(data)]))
+        for turn, path in enumerate(placed if layer.arrows else []):
+            # Each arrow is at another share of its path, so that they do not hide each other.
+            if len(part := _visible_part(path, size, 0.15 + 0.7 * (turn * 0.618 % 1))) > 1:
+                arrows.append((*(100 * part[-1] / size).round(2), _final_heading(part), colour))
         for path in placed if layer.weight == "lead" else []:
             arrows.append((*(100 * path[-1] / size).round(2), _final_heading(path), colour))
             if layer.label:
@@ -102,6 +128,8 @@ def path_plot(
         layers=drawn,
         arrows=arrows,
         labels=labels,
+        pins=[(*(100 * view.place(pin.xy) / size).round(2), pin) for pin in pins],
+        colours=COLOURS,
         description=description,
         bar=(round(100 * metres * view.scale / GRID, 2), bar) if unit else None,
     )
@@ -110,6 +138,15 @@ def path_plot(
 def thinned(path: Floats, most: int) -> Floats:
     """At most `most` of a path's points, its ends among them."""
     return path[np.linspace(0, len(path) - 1, min(most, len(path))).round().astype(np.int64)]
+
+
+def _visible_part(path: Floats, size: Floats, share: float) -> Floats:
+    """The first `share` of what a plot shows of a path, in even steps."""
+    walked = np.concatenate([[0], np.hypot(*np.diff(path, axis=0).T).cumsum()])
+    stops = np.linspace(0, walked[-1], 200)
+    even = np.column_stack([np.interp(stops, walked, path[:, i]) for i in (0, 1)])
+    visible: Floats = even[((even > 0) & (even < size)).all(axis=1)]
+    return visible[: round(share * len(visible))]
 
 
 def _final_heading(path: Floats) -> int | None:
