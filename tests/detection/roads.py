@@ -1,10 +1,13 @@
 """Tracks written down as formulas, so that the right answer is known."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 
 from fedtrail.trajectories.tracks import Tracks
 
+FILES = Path(__file__).with_name("files")
 TIME = np.arange(0, 80, 0.1)
 
 

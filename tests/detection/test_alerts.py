@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from fedtrail.errors import InputError
 from fedtrail.trajectories.traffic import drive
 from tests.detection.roads import (
     EVENTS,
+    FILES,
     TIME,
     among_traffic,
     frame_of,
@@ -75,6 +77,40 @@ def test_ordinary_driving_raises_no_alert(detector, place):
 @pytest.mark.parametrize("scene", ORDINARY)
 def test_ordinary_traffic_raises_no_alert(detector, scene, rate, noise):
     assert found(drive(ORDINARY[scene], rate=rate, noise=noise), detector) == []
+
+
+@pytest.mark.parametrize(
+    ("label", "severity", "reason"),
+    [
+        (
+            "sudden_acceleration",
+            6,
+            r"Accelerated at (5\.[89]|6\.[012]) m/s², from 4\d to 9\d km/h\.",
+        ),
+        ("long_stop", 30, r"Stood for (29|30) s on the road while 3 vehicles drove past\."),
+        ("frequent_shifting", 3, r"Its speed swung by ±\S+ m/s around 43 km/h, 4 times in 1\d s\."),
+        ("swerving", 1.2, r"Swung 1\.2 m to each side, 3 times in 1\d s, at 43 km/h\."),
+        ("reverse_driving", 18, r"Backed up for 1[78] m at \d+ km/h\."),
+    ],
+)
+def test_an_event_has_a_severity_in_its_own_unit_and_a_reason(detector, label, severity, reason):
+    tracks = resampled(among_traffic(EVENTS[label][0]), 10, 0.03)
+    (event,) = detect(tracks, detector).events.iter_rows(named=True)
+    assert event["severity"] == pytest.approx(severity, rel=0.06)
+    assert re.fullmatch(reason, event["reason"])
+
+
+def test_a_racing_start_is_a_sudden_acceleration(detector):
+    start = path(12 * (1 - ramp(10, 5)) + 18 * ramp(22, 3))
+    assert found(resampled(among_traffic(start), 1, 0.1), detector) == [
+        ("subject", "sudden_acceleration")
+    ]
+
+
+def test_a_detector_stored_by_0_2_0_finds_each_anomaly():
+    for label, (place, _, _) in EVENTS.items():
+        stored = FILES / "detector-0.2.0.safetensors"
+        assert found(among_traffic(place), stored) == [("subject", label)]
 
 
 def test_driving_against_the_traffic_is_reverse_driving(detector):
@@ -202,8 +238,9 @@ def test_any_tracks_give_events_that_lie_within_them(detector, walks):
         for n, walk in enumerate(walks)
     }
     events = detect(tracks_of(paths), detector).events
-    assert events.columns == ["track_id", "label", "start", "end", "score"]
-    for name, _, start, end, score in events.rows():
+    assert events.columns == ["track_id", "label", "start", "end", "score", "severity", "reason"]
+    for name, _, start, end, score, severity, _ in events.rows():
+        assert np.isfinite(severity)
         assert paths[name][0][0] - 0.01 <= start < end <= paths[name][0][-1] + 0.01
         assert 0.5 < score <= 1
 

@@ -3,6 +3,7 @@ import json
 import polars as pl
 import pytest
 
+from fedtrail.trajectories.export import check_outputs
 from fedtrail.trajectories.projection import to_degrees
 from tests.detection.roads import EVENTS, among_traffic, frame_of
 
@@ -15,9 +16,11 @@ def test_alerts_are_written_with_a_report(cli, model_file, tmp_path):
     done = cli("detect", *arguments, cwd=tmp_path)
     assert "1 of 13 tracks" in done.stdout
     alerts = pl.read_csv(tmp_path / "out.csv")
-    assert alerts.columns == ["track_id", "label", "start", "end", "score"]
+    assert alerts.columns == ["track_id", "label", "start", "end", "score", "severity", "reason"]
     assert alerts.row(0)[:3] == ("subject", "swerving", pytest.approx(20, abs=2))
     assert "subject" in (tmp_path / "page.html").read_text()
+    # The next run may replace both.
+    check_outputs(tmp_path / "out.csv", tmp_path / "page.html", source=tmp_path / "in.csv")
 
 
 def test_geojson_keeps_the_input_s_degrees_and_calendar_times(cli, model_file, tmp_path):

@@ -9,9 +9,11 @@ import polars as pl
 from torch import nn
 
 from fedtrail.detection import models
+from fedtrail.detection.clarity import Clarity
 from fedtrail.detection.events import find_events
-from fedtrail.detection.flow import FEWEST_OTHERS, measure_flow
+from fedtrail.detection.flow import measure_flow
 from fedtrail.detection.grid import times
+from fedtrail.detection.marks import FEWEST_OTHERS
 from fedtrail.detection.sparsity import sparsity_notes
 from fedtrail.trajectories import ReadOptions, Tracks, TrackSource, read
 from fedtrail.trajectories.arrays import Floats
@@ -23,9 +25,11 @@ class Detection:
     """What `detect` found, and what it could not have found.
 
     Attributes:
-        events: A row for each event, with the columns `track_id`, `label`, `start`, `end` and
-            `score`. Times are seconds, as in `tracks.time`. The score is from 0 to 1, and ranks
-            events; it is not the chance that an alert is right.
+        events: A row for each event, with the columns `track_id`, `label`, `start`, `end`,
+            `score`, `severity` and `reason`. Times are seconds, as in `tracks.time`. The score
+            is the detector's confidence from 0 to 1, and not the chance that an alert is right.
+            The severity ranks the events of one label, in that label's own unit. The reason is
+            a sentence.
         notes: Sentences on what these tracks cannot show, such as when they are too sparse.
         tracks: The tracks that were searched.
     """
@@ -87,9 +91,10 @@ def detect(
             "Too few tracks to show long_stop or driving against the traffic: both are judged "
             f"against at least {FEWEST_OTHERS} other tracks on the same road."
         )
-    if flow.blurred:
+    if flow.clarity == Clarity.ROADS:
         notes.append(
-            "The positions are too rough to tell lanes apart. Mild events may be missed, and "
-            "driving against the traffic is judged only on one-way roads."
+            "The positions are too rough, or the drivers too spread out, to tell lanes apart. "
+            "Mild events may be missed, and driving against the traffic is judged only on "
+            "one-way roads."
         )
     return Detection(find_events(detector, flow), notes, tracks)
