@@ -55,6 +55,15 @@ def run_plan(seed):
     return models.load(out / "model.safetensors")
 
 
+def demo_detector():
+    """The detector that `fedtrail demo` trains on simulated traffic."""
+    out = cache_folder() / "demo"
+    if not out.exists():
+        command = [sys.executable, "-m", "fedtrail", "demo", f"--out={out}"]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return models.load(out / "detection")
+
+
 @cache
 def cache_folder():
     """Named after what a little training does, so that a change to training empties the cache."""

@@ -17,7 +17,7 @@ from tests.harness import scores
 
 AREAS = ("us101", "i80", "lankershim")  # The first is the target.
 LABELLED = AREAS[:2]
-SEEDS = (0, 1, 2)
+SEEDS = tuple(range(int(os.environ.get("SEEDS", 3))))
 
 
 def file(name):

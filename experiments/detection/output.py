@@ -10,6 +10,8 @@ _IMAGES = Path(__file__).parents[2] / "docs" / "images"
 
 def spread(values, form=".3f"):
     """The mean over seeds, and their standard deviation."""
+    if len(values) == 1:
+        return f"{values[0]:{form}}"
     return f"{np.mean(values):{form}} ± {np.std(values, ddof=1):{form}}"
 
 

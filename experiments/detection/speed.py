@@ -1,4 +1,4 @@
-"""Time `detect` from a CSV file to its alerts, start-up aside, on one size and on ten times it.
+"""The CPU time of `detect` from a CSV file to its alerts, on one size and on ten times it.
 
 FEDTRAIL_DATA=DIR python -m experiments.detection.speed [MODEL]
 """
@@ -39,14 +39,14 @@ def main():
             ).write_csv(path, float_precision=3)
             times = []
             for _ in range(4):  # The first warms up.
-                start = time.perf_counter()
+                start = time.process_time()
                 events = detect(path, model).events
                 write_csv(Path(folder) / "alerts.csv", events)
-                times.append(time.perf_counter() - start)
+                times.append(time.process_time() - start)
             rows = copies * len(table)
             seconds.append(statistics.median(times[1:]))
             print(
-                f"{rows:>9,} rows, {len(events):>4} events: {seconds[-1]:.2f} s, "
+                f"{rows:>9,} rows, {len(events):>4} events: {seconds[-1]:.2f} s of CPU, "
                 f"{rows / seconds[-1]:,.0f} rows a second"
             )
     print(f"ten times the rows: {seconds[1] / seconds[0]:.1f} times the time")
