@@ -103,3 +103,20 @@ def test_any_value_is_refused_or_goes_on_the_record_as_it_was_read(read, key, va
     except InputError:
         return
     assert signed_terms(terms) == (terms, None)
+
+
+@pytest.mark.parametrize(
+    ("line", "across_areas", "has_target"),
+    [
+        ("", "participants", False),
+        ("delta = 0.3", "distance", True),
+        ('target = "north"', "distance", True),
+        ('across_areas = "mean"', "mean", False),
+        ('job = "detection"', "distance", True),
+    ],
+)
+def test_only_a_target_or_the_detection_job_departs_from_fedavg(
+    read, line, across_areas, has_target
+):
+    policy = read(line).policy
+    assert (policy.across_areas, policy.has_target) == (across_areas, has_target)

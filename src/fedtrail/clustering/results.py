@@ -76,7 +76,9 @@ class Clustering:
             InputError: The name promises another format, such as .xlsx.
         """
         lines = (self.tracks.xy[self.tracks.span(track)] for track in range(len(self.tracks)))
-        write_table(Path(path), self.table(), lines, self.tracks.origin)
+        write_table(
+            Path(path), self.table(), lines, self.tracks.origin, in_pixels=self.tracks.in_pixels
+        )
 
     def write_routes(self, path: str | Path) -> None:
         """Write each cluster's representative track as GeoJSON, with the cluster's `sizes`.
@@ -87,7 +89,7 @@ class Clustering:
         chosen = self.representatives[self.representatives >= 0]
         table = self.sizes().with_columns(track_id=pl.Series([self.tracks.ids[i] for i in chosen]))
         lines = [self.tracks.xy[self.tracks.span(track)] for track in chosen]
-        write_geojson(Path(path), table, lines, self.tracks.origin)
+        write_geojson(Path(path), table, lines, self.tracks.origin, in_pixels=self.tracks.in_pixels)
 
 
 def assess(

@@ -29,7 +29,8 @@ _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".gpx", ".kml", ".shp", "
 _OTHER_FORMATS |= {".gz", ".zip"}
 # How fedtrail's alerts, labels, GeoJSON, saved options and pages begin.
 _RESULT = re.compile(
-    rb"track_id,(label,start,end,score|cluster(,stray|,vehicle|,start|,end|,area)*)\n"
+    rb"track_id,(label,start,end,score(,severity,reason)?"
+    rb"|cluster(,stray|,vehicle|,start|,end|,area)*)\n"
     rb'|\{"type":"FeatureCollection","generator":"fedtrail"'
     rb"|# Reading options for fedtrail\n"
     rb"|(?s:<!doctype html>.* fedtrail</title>)"
