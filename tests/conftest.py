@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from multiprocessing import forkserver, resource_tracker
@@ -60,6 +61,16 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("no Chromium is on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, timeout=0)
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,10 @@
 import base64
 import json
 import re
-import shutil
 from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from fedtrail.audit import audit
 from fedtrail.console.explorer import write_explorer
@@ -21,14 +19,6 @@ pytestmark = pytest.mark.xdist_group("browser")
 
 WIDE, NARROW = 1280, 380
 BOXES = "nodes => nodes.map(node => node.getBoundingClientRect().toJSON())"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("no Chromium is on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, timeout=0)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,6 @@ import re
 from html.parser import HTMLParser
 
 import numpy as np
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,8 +11,6 @@ from hypothesis import strategies as st
 from fedtrail.clustering import Clustering
 from fedtrail.clustering import page as clusters
 from fedtrail.console import charts, page
-from fedtrail.detection import Detection
-from fedtrail.detection import page as events
 from fedtrail.trajectories import Tracks, drawing
 
 NASTY = '"><script>x</script><img src=y>'
@@ -101,30 +98,6 @@ def test_map_keeps_north_up_and_a_strip_is_turned_and_stretched():
     assert strip.place(road)[[0, -1], 0] == pytest.approx([70, 930], abs=1)
 
 
-def test_events_page_draws_each_kind_and_says_what_it_leaves_out(tmp_path):
-    x = np.cumsum([10] * 10 + [-5] * 4 + [10] * 10, dtype=float)
-    tracks = tracks_of(np.column_stack([x, 0 * x])[None], ids=(NASTY,))
-    found = pl.DataFrame(
-        {
-            "track_id": NASTY,
-            "label": ["swerving"] * 70 + ["reverse_driving"],
-            "start": 9.0,
-            "end": 13.0,
-            "score": np.linspace(1, 0.5, 71),
-        }
-    )
-    events.write_events_page(
-        tmp_path / "page.html", Detection(found, ["Too sparse for <some>."], tracks)
-    )
-    parsed = assert_sealed((tmp_path / "page.html").read_text())
-    assert len(parsed.all("article")) == events.MOST_EVENTS
-    assert "Of the 71 events, 60 are drawn" in parsed.text
-    assert f"Reverse drivingscore 0.50 Track {NASTY} at x 100 m, y 0 m" in parsed.text
-    assert "speed: -18 at 2" in parsed.text
-    assert "Too sparse for <some>." in parsed.text
-    assert "No event was found" in events.events_section(Detection(found.clear(), [], tracks))
-
-
 def test_clusters_page_stays_small_for_a_city(tmp_path):
     rng = np.random.default_rng(0)
     xy = rng.normal(0, 5_000, (20_000, 1, 2)) + rng.normal(0, 300, (20_000, 40, 2)).cumsum(axis=1)
@@ -153,9 +126,3 @@ def test_a_straight_route_on_a_map_keeps_its_direction_and_its_width():
     section = clusters.clusters_section(Clustering(tracks, np.arange(2), np.arange(2), {}))
     assert "stretched" not in section
     assert [abs(int(a)) for a in re.findall(r"rotate\((-?\d+)\)", section)] == [180, 90] * 2
-
-
-def test_an_event_in_degrees_says_where_it_happened():
-    tracks = tracks_of(np.zeros((1, 9, 2)), origin=(11.0, 48.0))
-    found = pl.DataFrame({"track_id": "0", "label": "long_stop", "start": 1, "end": 7, "score": 1})
-    assert "at 48.00000, 11.00000" in events.events_section(Detection(found, [], tracks))

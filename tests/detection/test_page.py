@@ -1,10 +1,8 @@
 import re
-import shutil
 from dataclasses import replace
 
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 from fedtrail.detection import Detection, detect
 from fedtrail.detection.labels import NAMES
@@ -30,14 +28,6 @@ def found():
     paths[NASTY] = path(12)[::-1]
     tracks = tracks_of({name: (TIME + 1, place) for name, place in paths.items()} | traffic())
     return detect(tracks, FILES / "detector-0.2.0.safetensors")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("no Chromium is on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, timeout=0)
 
 
 @pytest.fixture
