@@ -92,7 +92,7 @@ def ganache():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--chain", default="anvil", help="Where `consortium` is: anvil or ganache.")
+    parser.addoption("--chain", default="anvil", help="Most tests' chain: anvil or ganache.")
 
 
 @pytest.fixture

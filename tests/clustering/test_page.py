@@ -1,12 +1,10 @@
 """The page of routes, as an analyst sees it in a real browser."""
 
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from fedtrail.clustering import cluster
 from fedtrail.clustering.colours import route_colours
@@ -32,20 +30,16 @@ def found():
 
 
 @pytest.fixture(scope="module")
-def tab(found, tmp_path_factory):
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("no Chromium is on PATH")
+def tab(browser, found, tmp_path_factory):
     write_clusters_page(path := tmp_path_factory.mktemp("page") / "routes.html", found)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, timeout=0)
-        page = browser.new_page(viewport={"width": 1280, "height": 720})
-        complaints, requests = [], []
-        page.set_default_timeout(300_000)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        yield page
-        assert (complaints, requests) == ([], [path.as_uri()])
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    complaints, requests = [], []
+    page.set_default_timeout(300_000)
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    yield page
+    assert (complaints, requests) == ([], [path.as_uri()])
 
 
 def test_the_tracks_that_fit_no_route_are_one_click_from_the_first_screen(tab):

@@ -3,7 +3,8 @@ import pytest
 from fedtrail.devnet.chain import throwaway_chain
 
 
-@pytest.fixture(scope="module", params=["anvil", "ganache"])
+@pytest.fixture(scope="module")
 def node(request):
-    with throwaway_chain(request.param) as own:  # Its own, because these tests move its clock.
+    """The chain that `--chain` names. Each file has its own, because its tests move the clock."""
+    with throwaway_chain(request.config.getoption("--chain")) as own:
         yield own

@@ -113,7 +113,7 @@ def test_no_number_of_strangers_claims_hides_a_signers_model(world):
         world.send(replace(world.publication(BOB, "decoy", str(version)), digest=own.digest))
     index, signer = world.contract("ModelIndex").functions, world.keys[ANN].public.address
     assert index.findSignedBy(world.send(own).digest, signer).call().model.name == "mine"
-    assert index.claim(own.digest, 9).call() == [10, struct_hash(own)]
+    assert tuple(index.claim(own.digest, 9).call()) == (10, struct_hash(own))
 
 
 def test_narrow_recall_by_the_publisher_does_not_block_the_operators(world):

@@ -10,6 +10,7 @@ from web3 import Web3
 
 from fedtrail.chain import contracts
 from fedtrail.chain.rpc import RpcError
+from fedtrail.devnet.chain import throwaway_chain
 from fedtrail.fl.review import public_reason
 from fedtrail.protocol.bodies import (
     Carry,
@@ -35,9 +36,10 @@ ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 SMALL = (Area(NORTH, (ANN,)),)
 
 
-@pytest.fixture(scope="module")
-def world(node):
-    return World(node.url)
+@pytest.fixture(scope="module", params=["anvil", "ganache"])
+def world(request):
+    with throwaway_chain(request.param) as node:  # Its own, because these tests move its clock.
+        yield World(node.url)
 
 
 @pytest.fixture(scope="module")
