@@ -104,7 +104,9 @@ def is_same(first: NDArray[Any], second: NDArray[Any]) -> bool:
     if first is second or (first.dtype, first.shape) != (second.dtype, second.shape):
         return first is second
     one, other = bytes_of(first), bytes_of(second)
-    starts = [0, *range(_FIRST_LOOK, len(one), _COMPARED_AT_ONCE), len(one)]
+    if bytes(one[:_FIRST_LOOK]) != bytes(other[:_FIRST_LOOK]):
+        return False
+    starts = [*range(_FIRST_LOOK, len(one), _COMPARED_AT_ONCE), len(one)]
     return all(bytes(one[a:b]) == bytes(other[a:b]) for a, b in pairwise(starts))
 
 
@@ -127,9 +129,14 @@ def tensor_digest(tensor: NDArray[Any]) -> bytes:
 
 def hasher_for(tensor: NDArray[Any]) -> blake3:
     """The hasher that gives a tensor's digest, once it has been given the values."""
-    shape = struct.pack(f">B{tensor.ndim}Q", tensor.ndim, *tensor.shape)
-    front = b"fedtrail tensor 2" + dtype_name(tensor.dtype).encode().ljust(4) + shape
-    return blake3(front.ljust(1024, b"\0"))  # The values begin on one of BLAKE3's chunks.
+    return blake3(_front(tensor.dtype, tensor.shape))
+
+
+@lru_cache(maxsize=1024)
+def _front(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    front = b"fedtrail tensor 2" + dtype_name(dtype).encode().ljust(4)
+    front += struct.pack(f">B{len(shape)}Q", len(shape), *shape)
+    return front.ljust(1024, b"\0")  # The values begin on one of BLAKE3's chunks.
 
 
 def pieces(tensors: Tensors) -> Iterator[Chunk]:

@@ -13,6 +13,7 @@ import secrets
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -64,16 +65,15 @@ class _Entry(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+    size: int
+    stored_size: int  # With each segment's tag.
     place: Place | None = None  # None if this envelope holds it.
     digest: bytes = b""
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-    @property
-    def stored_size(self) -> int:
-        return self.size + _TAG_BYTES * -(-self.size // _SEGMENT)
+    @staticmethod
+    def of(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> "_Entry":
+        size = math.prod(shape) * dtype.itemsize
+        return _Entry(name, dtype, shape, size, size + _TAG_BYTES * -(-size // _SEGMENT))
 
 
 def require_storable(model: Tensors) -> None:
@@ -131,7 +131,7 @@ def seal(
     on_base = round_number is None and bool(kept) and base.keys() <= model.keys()
     entries = []
     for name, tensor in sorted(model.items()):
-        entry = _Entry(name, tensor.dtype, tensor.shape)
+        entry = _Entry.of(name, tensor.dtype, tensor.shape)
         # A pointer is never larger than what it stands for, so no model outgrows the first.
         if round_number and name in kept and entry.stored_size > _POINTER.size:
             entries.append(entry._replace(place=base.places[name], digest=model.digests[name]))
@@ -172,7 +172,7 @@ class Envelope:
             index = AESGCM(_key_at(secret, 0)).decrypt(bytes(12), sealed, None)
             self.on_base, self._entries = (
                 (False, True)[index[0]],
-                list(islice(_entries(index), _MAX_TENSORS + 1)),
+                _parsed(index),
             )
         except (InvalidTag, IndexError, ValueError, struct.error):
             raise SealError("its index was altered, or is malformed") from None
@@ -267,6 +267,11 @@ def _packed(entry: _Entry) -> bytes:
     return fixed + name + struct.pack(f">{len(entry.shape)}Q", *entry.shape) + pointer
 
 
+@lru_cache(maxsize=1)  # A round's updates mostly have one index.
+def _parsed(index: bytes) -> tuple[_Entry, ...]:
+    return tuple(islice(_entries(index), _MAX_TENSORS + 1))
+
+
 def _entries(index: bytes) -> Iterator[_Entry]:
     at = 1
     while at < len(index):
@@ -275,7 +280,7 @@ def _entries(index: bytes) -> Iterator[_Entry]:
         at += _ENTRY.size + length + 8 * rank
         if rank > _MAX_RANK or math.prod(filter(None, shape)) > 2**48:
             raise ValueError("a shape is impossible")
-        entry = _Entry(name.decode(), tensors.dtype_of(_DTYPES[code]), tuple(shape))
+        entry = _Entry.of(name.decode(), tensors.dtype_of(_DTYPES[code]), tuple(shape))
         if points:
             *place, digest = _POINTER.unpack_from(index, at)
             entry, at = entry._replace(place=Place(*place), digest=digest), at + _POINTER.size
