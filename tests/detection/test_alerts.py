@@ -29,6 +29,8 @@ from tests.harness.irregular_events import with_irregular_events
 from tests.harness.ordinary_traffic import ORDINARY
 from tests.harness.sensors import drifting, moved, resampled
 
+pytestmark = pytest.mark.xdist_group("detector")  # It is slow to train.
+
 
 def found(tracks, detector):
     return detect(tracks, detector).events.select("track_id", "label").rows()

@@ -7,6 +7,8 @@ from fedtrail.trajectories.export import check_outputs
 from fedtrail.trajectories.projection import to_degrees
 from tests.detection.roads import EVENTS, among_traffic, frame_of
 
+pytestmark = pytest.mark.xdist_group("detector")  # It is slow to train.
+
 TRACKS = among_traffic(EVENTS["swerving"][0])
 
 

@@ -10,7 +10,7 @@ from fedtrail.detection.page import MOST_DRAWN, events_section, write_events_pag
 from fedtrail.trajectories.tracks import TimeNotation
 from tests.detection.roads import EVENTS, FILES, TIME, path, ramp, tracks_of, traffic, wave
 
-pytestmark = pytest.mark.xdist_group("browser")
+pytestmark = pytest.mark.xdist_group("detector")  # It is slow to train.
 
 NASTY = '"><script>x</script><img src=y>'
 WORST = dict(

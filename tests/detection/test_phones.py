@@ -9,6 +9,8 @@ from tests.detection.roads import EVENTS, FILES, TIME, among_traffic, halt, path
 from tests.harness.phones import phone_trips, share_found
 from tests.harness.sensors import resampled
 
+pytestmark = pytest.mark.xdist_group("detector")  # It is slow to train.
+
 SECONDS = np.arange(200.0)
 STEADY = 30 * SECONDS + 0j
 

@@ -7,6 +7,8 @@ from tests.harness.junctions import junction, with_wrong_way_drivers
 from tests.harness.parking import parking_street
 from tests.harness.sensors import drifting
 
+pytestmark = pytest.mark.xdist_group("detector")  # It is slow to train.
+
 
 def found(tracks, detector):
     return detect(tracks, detector).events.select("track_id", "label").rows()
